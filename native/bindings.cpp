@@ -1,0 +1,203 @@
+// The one file that knows Python. Loops run without the GIL, and every array returned owns its memory.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "crc32c.h"
+#include "csv_decode.h"
+#include "example.h"
+#include "file_reads.h"
+#include "fingerprint.h"
+#include "framing.h"
+#include "gather.h"
+#include "permutation.h"
+
+namespace nb = nanobind;
+using namespace feedframe;
+
+namespace {
+
+template <class T>
+using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using ByteArray = Vector<const uint8_t>;
+using Int64Array = Vector<const int64_t>;
+using ByteMatrix = nb::ndarray<const uint8_t, nb::ndim<2>, nb::device::cpu>;
+using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
+using DialectTuple = std::tuple<uint8_t, int, int, bool, bool>;
+using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>, bool>;
+
+template <class T>
+std::span<T> view(const Vector<T>& array) {
+  return {array.data(), array.size()};
+}
+
+Records view(const RecordArrays& arrays) {
+  auto& [bytes, starts, ends, picks] = arrays;
+  return {view(bytes), view(starts), view(ends), view(picks)};
+}
+
+template <class Struct, class Tuple>
+Struct as(const Tuple& tuple) {
+  return std::apply([](const auto&... members) { return Struct{members...}; }, tuple);
+}
+
+template <class Work>
+auto without_gil(Work work) {
+  nb::gil_scoped_release release;
+  return work();
+}
+
+template <class T>
+nb::object to_numpy(Buffer<T>&& buffer) {
+  size_t size = buffer.size();
+  T* data = buffer.release();
+  nb::capsule owner(data, [](void* memory) noexcept { std::free(memory); });
+  return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(data, {size}, owner));
+}
+
+template <class T>
+nb::object to_numpy_or_none(Buffer<T>&& buffer) {
+  return buffer.size() ? to_numpy(std::move(buffer)) : nb::none();
+}
+
+nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+nb::list to_python(const std::vector<Fault>& faults) {
+  nb::list out;
+  for (auto& fault : faults) out.append(nb::make_tuple(fault.row, fault.column, fault.code, to_bytes(fault.detail)));
+  return out;
+}
+
+nb::tuple to_python(Decoded&& decoded) {
+  nb::list columns;
+  if (!decoded.faults.empty()) decoded.columns.clear();
+  for (Column& column : decoded.columns) {
+    columns.append(nb::make_tuple(to_numpy(std::move(column.values)), to_numpy_or_none(std::move(column.text_offsets)),
+                                  to_numpy_or_none(std::move(column.step_offsets)),
+                                  to_numpy_or_none(std::move(column.row_offsets)),
+                                  to_numpy_or_none(std::move(column.valid))));
+  }
+  return nb::make_tuple(columns, to_python(decoded.faults));
+}
+
+// Splits each of bytes[bounds[i]:bounds[i + 1]] by itself.
+template <class Split>
+nb::tuple split_blocks(ByteArray bytes, Int64Array bounds, Split split) {
+  Spans spans = without_gil([&] {
+    Spans found;
+    for (size_t i = 0; i + 1 < bounds.size(); ++i) {
+      Bytes block = slice(view(bytes), bounds(i), bounds(i + 1));
+      split(view(bytes).first(bounds(i) + block.size()), bounds(i), found);
+    }
+    return found;
+  });
+  return nb::make_tuple(to_numpy(std::move(spans.starts)), to_numpy(std::move(spans.ends)), spans.consumed,
+                        spans.first_damaged);
+}
+
+void bind_tfrecord(nb::module_& m) {
+  m.def("crc32c", [](ByteArray bytes, bool portable) { return (portable ? crc32c_portable : crc32c)(view(bytes)); });
+  m.def("find_header", [](ByteArray bytes) { return without_gil([&] { return find_header(view(bytes)); }); });
+  m.def("split_tfrecords", [](ByteArray bytes, Int64Array bounds, bool final) {
+    return split_blocks(bytes, bounds,
+                        [&](Bytes head, size_t start, Spans& spans) { split_tfrecords(head, start, final, spans); });
+  });
+  m.def("decode_payloads", [](RecordArrays records, bool all_faults) {
+    return to_python(without_gil([&] { return decode_payloads(view(records), all_faults); }));
+  });
+  m.def("decode_examples", [](RecordArrays records, std::vector<std::tuple<std::string, bool, int, int64_t>> features,
+                              bool sequence, bool strict, bool all_faults) {
+    std::vector<FeatureSpec> specs;
+    for (auto& [key, in_lists, kind, width] : features)
+      specs.push_back({key, in_lists, static_cast<Kind>(kind), width});
+    return to_python(without_gil([&] { return decode_examples(view(records), specs, sequence, strict, all_faults); }));
+  });
+  m.def("survey_examples", [](RecordArrays records, bool sequence, size_t most_keys) {
+    Survey survey = without_gil([&] { return survey_examples(view(records), sequence, most_keys); });
+    nb::list features;
+    for (auto& f : survey.features) {
+      std::vector<int64_t> first_rows(f.first_row, f.first_row + 4);
+      features.append(nb::make_tuple(to_bytes(f.key), f.in_lists, first_rows, f.min_width, f.max_width));
+    }
+    return nb::make_tuple(features, to_python(survey.faults), survey.foreign_records);
+  });
+}
+
+void bind_csv(nb::module_& m) {
+  m.def("split_csv", [](ByteArray bytes, Int64Array bounds, bool final, DialectTuple dialect) {
+    return split_blocks(bytes, bounds, [&](Bytes head, size_t start, Spans& spans) {
+      split_csv(head, start, final, as<Dialect>(dialect), spans);
+    });
+  });
+  m.def("decode_csv", [](RecordArrays records, std::vector<std::pair<DialectTuple, std::vector<int>>> files,
+                         Int64Array layout_of, std::vector<int> type_codes, SpellingTuple spelling, bool all_faults) {
+    std::vector<Layout> layouts;
+    for (auto& [dialect, columns] : files) layouts.push_back({as<Dialect>(dialect), columns});
+    std::vector<FieldType> types;
+    for (int code : type_codes) types.push_back(static_cast<FieldType>(code));
+    return to_python(without_gil([&] {
+      return decode_csv(view(records), layouts, view(layout_of), types, as<Spelling>(spelling), all_faults);
+    }));
+  });
+  m.def("classify_fields", [](ByteArray text, Int64Array offsets, SpellingTuple spelling) {
+    return to_numpy(without_gil([&] { return classify_fields(view(text), view(offsets), as<Spelling>(spelling)); }));
+  });
+  m.def("csv_fields", [](ByteArray record, DialectTuple dialect) -> nb::object {
+    try {
+      nb::list fields;
+      for (auto& field : csv_fields(view(record), as<Dialect>(dialect))) fields.append(to_bytes(field));
+      return fields;
+    } catch (const Fault&) {
+      return nb::none();
+    }
+  });
+}
+
+void bind_rows(nb::module_& m) {
+  m.def("permutation", [](size_t count, std::vector<uint64_t> key) {
+    return to_numpy(without_gil([&] { return permutation(count, key); }));
+  });
+  m.def("deal", [](size_t count, size_t hands, std::vector<uint64_t> key) {
+    return to_numpy(without_gil([&] { return deal(count, hands, key); }));
+  });
+  m.def("hash_buckets", [](ByteArray text, Int64Array offsets, ByteArray prefix, uint64_t buckets) {
+    return to_numpy(without_gil([&] { return hash_buckets(view(text), view(offsets), view(prefix), buckets); }));
+  });
+  m.def("gather", [](std::vector<ByteMatrix> matrices, Int64Array picks) {
+    auto buffers = without_gil([&] {
+      std::vector<Buffer<uint8_t>> gathered;
+      for (auto& matrix : matrices) {
+        if (matrix.size() && matrix.shape(1) > 1 && matrix.stride(1) != 1)
+          throw std::invalid_argument("rows must be contiguous");
+        gathered.push_back(gather({matrix.data(), matrix.shape(0), matrix.shape(1), matrix.stride(0)}, view(picks)));
+      }
+      return gathered;
+    });
+    nb::list out;
+    for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));
+    return out;
+  });
+  m.def("pad_lists", [](ByteArray items, Int64Array offsets, Int64Array widths, ByteArray fill) {
+    return to_numpy(without_gil([&] { return pad_lists(view(items), view(offsets), view(widths), view(fill)); }));
+  });
+  m.def("lists_are_sorted", [](Int64Array indices, Int64Array offsets, int64_t size) {
+    return without_gil([&] { return lists_are_sorted(view(indices), view(offsets), size); });
+  });
+  m.def("read_ranges", [](nb::bytes path, Int64Array offsets, Int64Array sizes, Vector<uint8_t> out) {
+    std::string name(path.c_str(), path.size());
+    FileRead read = without_gil([&] { return read_ranges(name, view(offsets), view(sizes), view(out)); });
+    return nb::make_tuple(read.error, read.size, read.modified_ns, read.bytes_read);
+  });
+}
+
+}  // namespace
+
+NB_MODULE(_native, m) {
+  nb::set_leak_warnings(false);
+  bind_tfrecord(m);
+  bind_csv(m);
+  bind_rows(m);
+}

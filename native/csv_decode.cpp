@@ -1,0 +1,331 @@
+#include "csv_decode.h"
+
+#include <charconv>
+
+namespace feedframe {
+namespace {
+
+using Text = std::string_view;
+
+bool is_digit(char c) { return static_cast<unsigned>(c - '0') < 10; }
+
+Text trimmed(Text text) {
+  while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);
+  while (!text.empty() && (text.back() == ' ' || text.back() == '\t')) text.remove_suffix(1);
+  return text;
+}
+
+bool is_among(Text text, const std::vector<std::string>& words) {
+  return std::ranges::find(words, text) != words.end();
+}
+
+// The fields of one record. A field's text lasts until the next is taken.
+class Fields {
+ public:
+  Fields(Bytes record, const Dialect& dialect, std::string& scratch)
+      : at(as_text(record).data()), end(at + record.size()), dialect_(dialect), scratch_(scratch) {}
+
+  const char *at, *const end;
+  bool done = false, quoted = false;
+
+  bool ends_field(const char* place) const { return place == end || *place == static_cast<char>(dialect_.delimiter); }
+  void finish_at(const char* place) {
+    done = place == end;
+    at = place + !done;
+  }
+
+  Text take() {
+    while (dialect_.trim && !ends_field(at) && *at == ' ') ++at;
+    quoted = at < end && static_cast<uint8_t>(*at) == dialect_.quote;
+    return quoted ? take_quoted() : take_plain();
+  }
+
+ private:
+  Text take_plain() {
+    const char *start = at, *stop = at;
+    while (!ends_field(stop)) ++stop;
+    finish_at(stop);
+    while (dialect_.trim && stop > start && stop[-1] == ' ') --stop;
+    return {start, stop};
+  }
+
+  Text take_quoted() {
+    scratch_.clear();
+    for (++at;; ++at) {
+      auto* quote = static_cast<const char*>(std::memchr(at, dialect_.quote, end - at));
+      if (!quote) throw Fault{"quote"};
+      scratch_.append(at, quote);
+      at = quote + 1;
+      if (at == end || *at != *quote) break;
+      scratch_.push_back(*quote);
+    }
+    Text rest = take_plain();
+    // Text after a closing quote on a later line: a stray quote has swallowed the rows in between.
+    if (!rest.empty() && scratch_.find_first_of("\r\n") != Text::npos) throw Fault{"quote"};
+    return scratch_.append(rest);
+  }
+
+  const Dialect& dialect_;
+  std::string& scratch_;
+};
+
+// Rewrites a number as from_chars reads it. Empty if the thousands marks or the decimal mark are out of place.
+Text respelled(Text text, const Spelling& spelling, std::string& scratch) {
+  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
+  if (spelling.decimal == '.' && spelling.thousands < 0) return text;
+  scratch.clear();
+  bool fraction = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t c = text[i];
+    if (c == spelling.thousands) {
+      size_t digits = 0;
+      while (i + 1 + digits < text.size() && is_digit(text[i + 1 + digits])) ++digits;
+      if (fraction || i == 0 || !is_digit(text[i - 1]) || digits != 3) return {};
+    } else if (c == spelling.decimal) {
+      fraction = true;
+      scratch.push_back('.');
+    } else if (c == '.') {
+      return {};
+    } else {
+      scratch.push_back(c);
+    }
+  }
+  return scratch;
+}
+
+template <class T>
+bool parse(Text text, T& value) {
+  if (text.empty() || text.back() == ')') return false;  // from_chars would take "nan(anything)"
+  auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} && stop == text.data() + text.size();
+}
+
+bool parse_truth(Text text, uint8_t& value) {
+  auto spells = [&](Text word) { return std::ranges::equal(text, word, [](char a, char b) { return (a | 32) == b; }); };
+  value = spells("true");
+  return value || spells("false");
+}
+
+bool is_zero_padded(Text text) { return text.size() > 1 && text[0] == '0' && is_digit(text[1]); }
+
+constexpr double kPowersOfTen[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+
+class Decoder {
+ public:
+  Decoder(const Records& records, const std::vector<FieldType>& types, const Spelling& spelling,
+          std::vector<Column>& columns)
+      : types_(types), spelling_(spelling), columns_(columns), rows_(records.size()), limit_(records.limit()) {
+    columns.resize(types.size());
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (types[i] == FieldType::kText) {
+        columns[i].text_offsets.push(0);
+      } else {
+        columns[i].values.grow(rows_ * item_bytes(types[i]));
+      }
+    }
+    // A word for "missing" that looks like a number has to be compared before the number is read.
+    quick_ =
+        std::ranges::none_of(spelling.nulls, [](Text word) { return word.find_first_of("0123456789") != Text::npos; });
+  }
+
+  void decode(size_t row, Bytes record, const Layout& layout, const std::vector<int>& absent) {
+    if (spelling_.refuse_empty_rows && is_empty_row(record, layout.dialect)) throw Fault{"empty_row"};
+    Fields fields(record, layout.dialect, field_scratch_);
+    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal;
+    for (int column : layout.columns) {
+      if (fields.done) wrong_count(record, layout);
+      if (column < 0) {
+        fields.take();
+      } else if (!quick || !add_usual_number(column, row, fields)) {
+        Text text = fields.take();
+        add_field(column, row, text, fields.quoted, record, layout);
+      }
+    }
+    while (!fields.done) {
+      if (!fields.take().empty()) wrong_count(record, layout);  // trailing delimiters are harmless
+    }
+    for (int column : absent) add_null(column, row);
+  }
+
+ private:
+  static size_t item_bytes(FieldType type) {
+    return type == FieldType::kBool ? 1 : type == FieldType::kFloat32 ? 4 : 8;
+  }
+
+  [[noreturn]] static void wrong_count(Bytes record, const Layout& layout) {
+    throw Fault{"fields", std::to_string(csv_fields(record, layout.dialect).size())};
+  }
+
+  template <class T>
+  bool store(int column, size_t row, T value) {
+    reinterpret_cast<T*>(columns_[column].values.data())[row] = value;
+    return true;
+  }
+
+  // Reads digits into `value` and returns where they end. Up to eight are read at once, with no branch on how many.
+  const char* read_digits(const char* at, const char* end, uint64_t& value) const {
+    if (limit_ - reinterpret_cast<const uint8_t*>(at) >= 8) [[likely]] {
+      uint64_t word = load<uint64_t>(reinterpret_cast<const uint8_t*>(at)) ^ 0x3030303030303030;
+      uint64_t others = ((word + 0x7676767676767676) | word) & 0x8080808080808080;
+      size_t count = std::min<size_t>(std::countr_zero(others) / 8, end - at);
+      if (count == 0) return at;
+      word <<= 64 - 8 * count;
+      word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+      word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+      word = (word * 10000 + (word >> 32)) & 0xffffffff;
+      value = value * static_cast<int64_t>(kPowersOfTen[count]) + word;
+      at += count;
+      if (count < 8) return at;
+    }
+    for (; at < end && is_digit(*at); ++at) value = value * 10 + (*at - '0');
+    return at;
+  }
+
+  // Plain digits with an optional sign and fraction, few enough for one exact division.
+  bool add_usual_number(int column, size_t row, Fields& fields) {
+    FieldType type = types_[column];
+    if (type == FieldType::kText || fields.at == fields.end) return false;
+    bool negative = *fields.at == '-';
+    const char* first = fields.at + negative;
+    uint64_t digits = 0;
+    const char* stop = read_digits(first, fields.end, digits);
+    size_t count = stop - first;
+    if (count == 0) return false;
+    if (type == FieldType::kInt64 || type == FieldType::kPlainInt64) {
+      if (count > 18 || !fields.ends_field(stop) || ((*first == '0') & (count > 1))) return false;
+      store<int64_t>(column, row, negative ? -digits : digits);
+    } else {
+      size_t places = 0;
+      if (stop < fields.end && *stop == static_cast<char>(spelling_.decimal)) {
+        const char* fraction = stop + 1;
+        stop = read_digits(fraction, fields.end, digits);
+        places = stop - fraction;
+      }
+      if (!fields.ends_field(stop)) return false;
+      if (type == FieldType::kFloat64 && count + places <= 15) {
+        double value = static_cast<int64_t>(digits) / kPowersOfTen[places];
+        store(column, row, negative ? -value : value);
+      } else if (type == FieldType::kFloat32 && count + places <= 7) {
+        float value = static_cast<int32_t>(digits) / static_cast<float>(kPowersOfTen[places]);
+        store(column, row, negative ? -value : value);
+      } else {
+        return false;
+      }
+    }
+    fields.finish_at(stop);
+    return true;
+  }
+
+  [[gnu::noinline]] void add_field(int column, size_t row, Text text, bool quoted, Bytes record, const Layout& layout) {
+    if (types_[column] == FieldType::kText) {
+      if ((text.empty() && !quoted) || is_among(text, spelling_.nulls)) return add_null(column, row);
+      return columns_[column].add_text({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+    }
+    text = trimmed(text);
+    if (text.empty() || is_among(text, spelling_.nulls)) return add_null(column, row);
+    if (add_number(column, row, text)) return;
+    if (is_among(text, spelling_.number_nulls)) return add_null(column, row);
+    // Fields that have slipped sideways are the likelier cause, and the more useful message.
+    if (csv_fields(record, layout.dialect).size() < layout.columns.size()) wrong_count(record, layout);
+    throw Fault{"value", std::string(text.substr(0, 200)), column};
+  }
+
+  template <class T>
+  bool add_parsed(int column, size_t row, Text text) {
+    T value;
+    return parse(respelled(text, spelling_, number_scratch_), value) && store(column, row, value);
+  }
+
+  bool add_number(int column, size_t row, Text text) {
+    switch (types_[column]) {
+      case FieldType::kPlainInt64:
+        return !is_zero_padded(text) && add_parsed<int64_t>(column, row, text);
+      case FieldType::kInt64:
+        return add_parsed<int64_t>(column, row, text);
+      case FieldType::kUint64:
+        return add_parsed<uint64_t>(column, row, text);
+      case FieldType::kFloat32:
+        return add_parsed<float>(column, row, text);
+      case FieldType::kFloat64:
+        return add_parsed<double>(column, row, text);
+      default:
+        uint8_t truth;
+        if (text == "0" || text == "1") return store<uint8_t>(column, row, text == "1");
+        return parse_truth(text, truth) && store(column, row, truth);
+    }
+  }
+
+  void add_null(int column, size_t row) {
+    columns_[column].set_null(row, rows_);
+    if (types_[column] == FieldType::kText) return columns_[column].add_text({});
+    size_t size = item_bytes(types_[column]);
+    std::memset(&columns_[column].values[row * size], 0, size);
+  }
+
+  const std::vector<FieldType>& types_;
+  const Spelling& spelling_;
+  std::vector<Column>& columns_;
+  const size_t rows_;
+  const uint8_t* const limit_;
+  bool quick_;
+  std::string field_scratch_, number_scratch_;
+};
+
+FieldClass classify(Text text, const Spelling& spelling, std::string& scratch) {
+  text = trimmed(text);
+  if (text.empty()) return kNull;
+  Text number = respelled(text, spelling, scratch);
+  int64_t integer;
+  double real;
+  uint8_t truth;
+  if (parse(number, integer)) return is_zero_padded(number) ? kZeroPadded : kInteger;
+  if (parse(number, real)) {
+    return is_zero_padded(number)                                           ? kZeroPadded
+           : std::ranges::all_of(number.substr(number[0] == '-'), is_digit) ? kHugeInteger
+                                                                            : kReal;
+  }
+  if (parse_truth(text, truth)) return kTruth;
+  return is_among(text, spelling.number_nulls) ? kNullWord : kWord;
+}
+
+}  // namespace
+
+Decoded decode_csv(const Records& records, const std::vector<Layout>& layouts, Int64s layout_of,
+                   const std::vector<FieldType>& types, const Spelling& spelling, bool all_faults) {
+  std::vector<std::vector<int>> absent;  // per layout, the columns that its files lack
+  for (const Layout& layout : layouts) {
+    std::vector<bool> present(types.size());
+    for (int column : layout.columns) {
+      if (column >= 0) present.at(column) = true;
+    }
+    auto& columns = absent.emplace_back();
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (!present[i]) columns.push_back(i);
+    }
+  }
+  Decoded out;
+  Decoder decoder(records, types, spelling, out.columns);
+  out.faults = for_each_record(records, all_faults, [&](size_t row, Bytes record) {
+    size_t layout = row < layout_of.size() ? layout_of[row] : 0;
+    decoder.decode(row, record, layouts.at(layout), absent.at(layout));
+  });
+  return out;
+}
+
+Buffer<uint8_t> classify_fields(Bytes text, Int64s offsets, const Spelling& spelling) {
+  Buffer<uint8_t> classes;
+  std::string scratch;
+  for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+    classes.push(classify(as_text(slice(text, offsets[i], offsets[i + 1])), spelling, scratch));
+  }
+  return classes;
+}
+
+std::vector<std::string> csv_fields(Bytes record, const Dialect& dialect) {
+  std::vector<std::string> texts;
+  std::string scratch;
+  for (Fields fields(record, dialect, scratch); !fields.done;) texts.emplace_back(fields.take());
+  return texts;
+}
+
+}  // namespace feedframe

@@ -1,0 +1,23 @@
+// Finding CSV records. Quoting follows Python's csv module: a quote counts only at the start of a field.
+#pragma once
+
+#include "bytes.h"
+
+namespace feedframe {
+
+struct Dialect {
+  uint8_t delimiter;
+  int quote;             // -1 for none
+  int comment;           // lines that start with it are no records; -1 for none
+  bool trim;             // spaces around a field are not part of it
+  bool skip_empty_rows;  // lines of nothing but delimiters are no records
+};
+
+// Whether the line has nothing but delimiters and spaces.
+bool is_empty_row(Bytes line, const Dialect& dialect);
+
+// Adds the whole records of bytes[start:], less their line ends (LF, CRLF or CR). Blank lines are no records.
+// `final` says that no more bytes follow.
+void split_csv(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans);
+
+}  // namespace feedframe

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "bytes.h"
+
+namespace feedframe {
+
+// FarmHash's Fingerprint64, the hash behind TensorFlow's to_hash_bucket_fast.
+uint64_t fingerprint64(Bytes bytes);
+
+// Fingerprint64(prefix + string) % buckets, for each string.
+Buffer<int64_t> hash_buckets(Bytes text, Int64s offsets, Bytes prefix, uint64_t buckets);
+
+}  // namespace feedframe

@@ -1,0 +1,72 @@
+#include "gather.h"
+
+namespace feedframe {
+namespace {
+
+// A constant size turns memcpy into one move; 0 stands for any size.
+template <size_t kSize>
+void copy_rows(const Matrix& matrix, Int64s picks, uint8_t* out) {
+  const uint8_t* data = matrix.data;
+  const int64_t stride = matrix.stride;
+  const size_t size = kSize ? kSize : matrix.row_bytes, ahead = kSize ? 32 : 4, reach = std::min<size_t>(size, 1024);
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (i + ahead < picks.size()) {
+      for (size_t line = 0; line < reach; line += 64) __builtin_prefetch(data + picks[i + ahead] * stride + line);
+    }
+    std::memcpy(out + i * size, data + picks[i] * stride, size);
+  }
+}
+
+}  // namespace
+
+Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
+  bool outside = false;
+  for (int64_t pick : picks) outside |= static_cast<size_t>(pick) >= matrix.rows;
+  if (outside) throw std::out_of_range("no such row");
+  Buffer<uint8_t> out(picks.size() * matrix.row_bytes);
+  size_t size = matrix.row_bytes;
+  if (size == 0) return out;
+  auto copy = size == 8   ? copy_rows<8>
+              : size == 4 ? copy_rows<4>
+              : size == 2 ? copy_rows<2>
+              : size == 1 ? copy_rows<1>
+                          : copy_rows<0>;
+  copy(matrix, picks, out.data());
+  return out;
+}
+
+Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill) {
+  if (offsets.size() != widths.size() + 1) throw std::invalid_argument("one width per list");
+  const size_t item = fill.size();
+  size_t total = 0, widest = 0;
+  for (int64_t width : widths) {
+    if (width < 0 || width > INT32_MAX) throw std::out_of_range("a width is out of range");
+    total += width;
+    widest = std::max<size_t>(widest, width);
+  }
+  Buffer<uint8_t> filler, out;
+  for (size_t i = 0; i < widest; ++i) filler.append(fill.data(), item);
+  out.reserve(total * item);
+  for (size_t i = 0; i < widths.size(); ++i) {
+    Bytes list = slice(items, offsets[i] * item, offsets[i + 1] * item);
+    size_t wanted = widths[i] * item, kept = std::min(wanted, list.size());
+    out.append(list.data(), kept);
+    out.append(filler.data(), wanted - kept);
+  }
+  return out;
+}
+
+bool lists_are_sorted(Int64s indices, Int64s offsets, int64_t size) {
+  for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+    int64_t start = offsets[i], end = offsets[i + 1];
+    if (start < 0 || static_cast<size_t>(end) > indices.size())
+      throw std::out_of_range("a list lies outside its buffer");
+    if (start >= end) continue;
+    bool falls = indices[start] < 0 || indices[end - 1] >= size;
+    for (int64_t k = start + 1; k < end; ++k) falls |= indices[k] <= indices[k - 1];
+    if (falls) return false;
+  }
+  return true;
+}
+
+}  // namespace feedframe

@@ -1,0 +1,24 @@
+// Copying rows: in a given order, or into padded batches.
+#pragma once
+
+#include "bytes.h"
+
+namespace feedframe {
+
+// Rows of `row_bytes` each, `stride` bytes apart.
+struct Matrix {
+  const uint8_t* data;
+  size_t rows, row_bytes;
+  int64_t stride;
+};
+
+Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks);
+
+// List i is items[offsets[i]:offsets[i + 1]], each item as long as `fill`. It is cut or filled to widths[i] items,
+// and the results are laid end to end.
+Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill);
+
+// Whether, in every list, the indices rise strictly and lie in [0, size).
+bool lists_are_sorted(Int64s indices, Int64s offsets, int64_t size);
+
+}  // namespace feedframe
