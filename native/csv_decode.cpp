@@ -133,17 +133,16 @@ class Decoder {
     Fields fields(record, layout.dialect, field_scratch_);
     bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal;
     for (int column : layout.columns) {
-      if (fields.done) wrong_count(record, layout);
-      if (column < 0) {
-        fields.take();
+      if (fields.done) {
+        if (column != Layout::kSpare) wrong_count(record, layout);
+      } else if (column < 0) {
+        if (!fields.take().empty() && column == Layout::kSpare) wrong_count(record, layout);
       } else if (!quick || !add_usual_number(column, row, fields)) {
         Text text = fields.take();
-        add_field(column, row, text, fields.quoted, record, layout);
+        add_field(column, row, text, fields.quoted);
       }
     }
-    while (!fields.done) {
-      if (!fields.take().empty()) wrong_count(record, layout);  // trailing delimiters are harmless
-    }
+    if (!fields.done) wrong_count(record, layout);
     for (int column : absent) add_null(column, row);
   }
 
@@ -216,7 +215,7 @@ class Decoder {
     return true;
   }
 
-  [[gnu::noinline]] void add_field(int column, size_t row, Text text, bool quoted, Bytes record, const Layout& layout) {
+  [[gnu::noinline]] void add_field(int column, size_t row, Text text, bool quoted) {
     if (types_[column] == FieldType::kText) {
       if ((text.empty() && !quoted) || is_among(text, spelling_.nulls)) return add_null(column, row);
       return columns_[column].add_text({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
@@ -225,8 +224,6 @@ class Decoder {
     if (text.empty() || is_among(text, spelling_.nulls)) return add_null(column, row);
     if (add_number(column, row, text)) return;
     if (is_among(text, spelling_.number_nulls)) return add_null(column, row);
-    // Fields that have slipped sideways are the likelier cause, and the more useful message.
-    if (csv_fields(record, layout.dialect).size() < layout.columns.size()) wrong_count(record, layout);
     throw Fault{"value", std::string(text.substr(0, 200)), column};
   }
 

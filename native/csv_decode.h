@@ -7,8 +7,11 @@ namespace feedframe {
 
 // How the records of one file are written.
 struct Layout {
+  static constexpr int kUnwanted = -1;
+  static constexpr int kSpare = -2;  // after a trailing delimiter: empty or absent
+
   Dialect dialect;
-  std::vector<int> columns;  // per field, the column it goes to, or -1
+  std::vector<int> columns;  // per field, the column it goes to
 };
 
 struct Spelling {

@@ -1,0 +1,44 @@
+"""A lazy DataFrame that feeds machine-learning training from the files you already have."""
+
+from feedframe.columns.ragged import RaggedArray
+from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
+from feedframe.expr import Expr, col, lit, stack, where
+from feedframe.feed.loader import Loader
+from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+from feedframe.formats.csv import read_csv
+from feedframe.formats.custom import from_source
+from feedframe.formats.tfrecord import read_tfrecord
+from feedframe.frame import Frame, concat
+from feedframe.schema import Dense, Ragged, Sparse
+from feedframe.sources.blocks import Blocks
+from feedframe.sources.contract import Source
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Blocks",
+    "DataError",
+    "Dense",
+    "Expr",
+    "FeedframeError",
+    "FeedframeWarning",
+    "Frame",
+    "Loader",
+    "Location",
+    "Ragged",
+    "RaggedArray",
+    "SchemaError",
+    "Source",
+    "Sparse",
+    "col",
+    "concat",
+    "from_arrays",
+    "from_arrow",
+    "from_pandas",
+    "from_source",
+    "lit",
+    "read_csv",
+    "read_tfrecord",
+    "stack",
+    "where",
+]

@@ -1,0 +1,124 @@
+"""From a chunk of columns to NumPy batches."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from feedframe.columns.casting import flat_arrow
+from feedframe.columns.layout import Columns, Level, Parts, split
+from feedframe.columns.ragged import RaggedArray, pad_lists
+from feedframe.columns.rows import ranges
+from feedframe.errors import BadRows
+from feedframe.schema import Schema, Sparse, item_of, kind_of
+
+Batch = dict[str, Any]
+
+
+def refuse_null_integers(columns: Columns, schema: Schema) -> None:
+    """NumPy has no null for integers and bools."""
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray) or kind_of(dtype := item_of(schema[name]).dtype) not in "biu":
+            continue
+        parts = split(column, schema[name])
+        if parts.known is not None:
+            remedy = f".assign(**{{{name!r}: ff.col({name!r}).fill_null({'False' if dtype == 'bool' else 0})}})"
+            message = f"the value is missing, and a batch of {dtype} cannot hold a null. Fill it, as in {remedy}."
+            raise BadRows.at(parts.rows_where(~parts.known)[:1], message, skippable=False).in_column(name)
+
+
+class _Owner:
+    """Hands out arrays that are writable, contiguous and not shared between columns."""
+
+    def __init__(self) -> None:
+        self._addresses: set[int] = set()
+        self._arrays: list[np.ndarray] = []  # kept alive, so that no address is used twice
+
+    def __call__(self, array: np.ndarray) -> np.ndarray:
+        address, read_only = array.__array_interface__["data"]
+        if read_only or address in self._addresses or not array.flags.c_contiguous:
+            return array.copy()
+        self._addresses.add(address)
+        self._arrays.append(array)
+        return array
+
+
+def _items(parts: Parts, own: _Owner) -> np.ndarray:
+    if not isinstance(parts.values, np.ndarray):
+        return own(flat_arrow(parts).to_numpy(zero_copy_only=False)).reshape(parts.shape)
+    if parts.known is None:
+        return own(parts.values)
+    return np.where(
+        parts.known, parts.values, np.array("NaT" if parts.values.dtype.kind in "Mm" else "nan", parts.values.dtype)
+    )
+
+
+def _cut_level(level: Level, bounds: np.ndarray) -> list[Level]:
+    """Each batch's lists, with offsets from 0."""
+    counts = np.diff(bounds) + 1
+    offsets = level.offsets[ranges(bounds[:-1], counts)] - np.repeat(level.offsets[bounds[:-1]], counts)
+    levels = []
+    for number, (start, end) in enumerate(pairwise(bounds.tolist())):
+        valid = None if level.valid is None or level.valid[start:end].all() else level.valid[start:end].copy()
+        levels.append(Level(offsets[start + number : end + number + 1], valid))
+    return levels
+
+
+def _cut_lists(items: np.ndarray, levels: list[Level], bounds: np.ndarray) -> list[Any]:
+    if not levels:
+        return [items[start:end] for start, end in pairwise(bounds.tolist())]
+    inner = _cut_lists(items, levels[1:], levels[0].offsets[bounds])
+    return [RaggedArray(values, *level) for values, level in zip(inner, _cut_level(levels[0], bounds))]
+
+
+def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Owner) -> list[Any]:
+    from scipy.sparse import csr_array
+
+    assert parts.indices is not None
+    places = parts.levels[0].offsets[bounds]
+    pieces = (_cut_lists(array, [], places) for array in (_items(parts, own), own(parts.indices)))
+    matrices = []
+    for data, indices, level in zip(*pieces, _cut_level(parts.levels[0], bounds)):
+        # The usual constructor would copy the arrays, and narrow the indices of some batches but not others.
+        matrix = csr_array((len(level.offsets) - 1, size), dtype=data.dtype)
+        matrix.data, matrix.indices, matrix.indptr = data, indices, level.offsets
+        matrices.append(matrix)
+    return matrices
+
+
+def _cut_padded(parts: Parts, value: Any, bounds: np.ndarray, own: _Owner) -> tuple[list[Any], list[Any]]:
+    items, offsets = _items(parts, own), parts.levels[0].offsets
+    lengths = np.diff(offsets)
+    if len(parts.levels) > 1:
+        padded = [lists.to_padded(value) for lists in _cut_lists(items, parts.levels, bounds)]
+        return padded, _cut_lists(lengths, [], bounds)
+    sizes = np.diff(bounds)
+    widths = np.where(sizes > 0, np.maximum.reduceat(np.append(lengths, 0), bounds[:-1]), 0)
+    flat = pad_lists(items, offsets, np.repeat(widths, sizes), value)
+    padded, start = [], 0
+    for size, width in zip(sizes.tolist(), widths.tolist()):
+        padded.append(flat[start : start + size * width].reshape(size, width, *items.shape[1:]))
+        start += size * width
+    return padded, _cut_lists(lengths, [], bounds)
+
+
+def cut(columns: Columns, schema: Schema, bounds: Sequence[int], pad: Mapping[str, Any] | None = None) -> list[Batch]:
+    """The batches [bounds[i]:bounds[i + 1]], which cover the chunk. They take over its memory."""
+    own, edges = _Owner(), np.array(bounds, np.int64)
+    slices = [slice(start, end) for start, end in pairwise(bounds)]
+    pieces: dict[str, list[Any]] = {}
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray):
+            pieces[name] = list(map(own(column).__getitem__, slices))
+            continue
+        parts = split(column, type_ := schema[name])
+        if isinstance(type_, Sparse):
+            pieces[name] = _cut_sparse(parts, type_.size, edges, own)
+        elif pad and name in pad:
+            pieces[name], pieces[f"{name}_length"] = _cut_padded(parts, pad[name], edges, own)
+        else:
+            pieces[name] = _cut_lists(_items(parts, own), parts.levels, edges)
+    return [dict(zip(pieces, values)) for values in zip(*pieces.values())] if pieces else [{} for _ in slices]

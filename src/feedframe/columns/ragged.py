@@ -1,0 +1,81 @@
+"""RaggedArray: how a NumPy batch holds lists of different lengths."""
+
+from __future__ import annotations
+
+import operator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from feedframe import _native
+from feedframe.columns.rows import byte_rows, ranges
+from feedframe.errors import SchemaError, check_integer
+from feedframe.schema import constant
+
+
+class RaggedArray:
+    """Row i is `values[offsets[i]:offsets[i + 1]]`, where `values` is an ndarray or another RaggedArray.
+
+    A missing list is empty, and False in `valid`, which is None when no list is missing.
+
+    >>> ids = RaggedArray(np.array([7, 8, 9]), np.array([0, 2, 2, 3]))
+    >>> ids.to_list()
+    [[7, 8], [], [9]]
+    >>> ids.to_padded(-1).tolist()
+    [[7, 8], [-1, -1], [9, -1]]
+    """
+
+    __slots__ = ("offsets", "valid", "values")
+
+    def __init__(self, values: Any, offsets: Any, valid: np.ndarray | None = None) -> None:
+        self.values = np.asarray(values) if isinstance(values, list | tuple) else values
+        self.offsets = np.asarray(offsets, np.int64)
+        self.valid = valid
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int | slice) -> Any:
+        if not isinstance(row, slice):
+            row = range(len(self))[operator.index(row)]
+            return self.values[self.offsets[row] : self.offsets[row + 1]]
+        start, stop, step = row.indices(len(self))
+        if step != 1:
+            raise IndexError("A RaggedArray is sliced without a step.")
+        offsets = self.offsets[start : max(start, stop) + 1]
+        valid = None if self.valid is None else self.valid[row]
+        return RaggedArray(self.values[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
+
+    def __repr__(self) -> str:
+        return f"RaggedArray(values={self.values!r}, offsets={self.offsets!r})"
+
+    def to_list(self) -> list[Any]:
+        """Python lists, with None for a missing one."""
+        items = self.values.to_list() if isinstance(self.values, RaggedArray) else self.values.tolist()
+        rows = [items[start:end] for start, end in pairwise(self.offsets.tolist())]
+        return rows if self.valid is None else [row if valid else None for row, valid in zip(rows, self.valid)]
+
+    def to_padded(self, value: Any = 0, length: int | None = None) -> np.ndarray:
+        """An array of (rows, longest, ...), with every level of lists filled up with `value`."""
+        longest = int(np.diff(self.offsets).max(initial=0))
+        if length is not None and check_integer("length", length, 0) < longest:
+            raise SchemaError(f"A list has {longest} items, more than length={length}.")
+        width = longest if length is None else length
+        items = self.values.to_padded(value) if isinstance(self.values, RaggedArray) else self.values
+        return pad_lists(items, self.offsets, np.full(len(self), width), value).reshape(
+            len(self), width, *items.shape[1:]
+        )
+
+
+def pad_lists(items: np.ndarray, offsets: np.ndarray, widths: np.ndarray, value: Any) -> np.ndarray:
+    """Each list cut or filled to its width, end to end: (sum of widths, *item shape)."""
+    shape = (int(widths.sum()), *items.shape[1:])
+    if items.dtype == object:
+        padded = np.full(shape, value, object)
+        kept = np.minimum(np.diff(offsets), widths)
+        padded[ranges(np.cumsum(widths) - widths, kept)] = items[ranges(offsets[:-1], kept)]
+        return padded
+    filler = np.full((1, *items.shape[1:]), constant(value, items.dtype.name))
+    data = _native.pad_lists(byte_rows(items).reshape(-1), offsets, widths, byte_rows(filler).reshape(-1))
+    return data.view(items.dtype).reshape(shape)

@@ -1,0 +1,112 @@
+"""The errors and the warning that feedframe raises, and the wording they share."""
+
+from __future__ import annotations
+
+import difflib
+import operator
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class FeedframeError(Exception):
+    """The base of every error that feedframe raises."""
+
+
+class SchemaError(FeedframeError, ValueError):
+    """A mistake in a plan or an argument, raised where it is written."""
+
+
+class DataError(FeedframeError):
+    """The stored data is damaged, has changed or does not fit the schema."""
+
+
+class FeedframeWarning(UserWarning):
+    """Rows were skipped on request, or cannot be shuffled well."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a row is stored. `row` counts from 0 within `path`, `line` from 1, and `offset` in uncompressed bytes."""
+
+    path: str | None
+    row: int | None
+    line: int | None = None
+    offset: int | None = None
+
+    def __str__(self) -> str:
+        if self.line is not None:
+            place = f"line {self.line}"
+        elif self.offset is not None:
+            place = f"{'the record' if self.row is None else f'record {self.row}'} at byte {self.offset}"
+        else:
+            place = "" if self.row is None else f"row {self.row}"
+        return ", ".join(part for part in (printable(self.path or ""), place) if part)
+
+
+class Fault(NamedTuple):
+    row: int  # among the rows being worked on
+    message: str
+    column: str | None = None
+
+
+class BadRows(Exception):
+    """Raised by code that sees only a chunk of rows. The plan, which knows their files, skips or reports them."""
+
+    def __init__(self, faults: Iterable[Fault], *, skippable: bool = True) -> None:
+        self.faults = list(faults)
+        self.skippable = skippable
+
+    @classmethod
+    def at(cls, rows: Iterable[Any], message: str, *, skippable: bool = True) -> BadRows:
+        return cls((Fault(int(row), message) for row in rows), skippable=skippable)
+
+    def in_column(self, name: str) -> BadRows:
+        self.faults = [fault if fault.column is not None else fault._replace(column=name) for fault in self.faults]
+        return self
+
+
+def describe_fault(place: object, fault: Fault) -> str:
+    column = "" if fault.column is None else f", column {fault.column!r}"
+    return f"{place}{column}: {fault.message}"
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FeedframeWarning, stacklevel=3)
+
+
+def printable(text: str) -> str:
+    """The text with control characters escaped, so that it cannot drive a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def listing(names: Collection[Any], most: int = 12) -> str:
+    shown = ", ".join(repr(name) for name in list(names)[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def no_such_column(name: object, names: Collection[str]) -> SchemaError:
+    folded = {known.casefold().strip(): known for known in names}
+    close = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1)
+    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names) or 'none'}."
+    return SchemaError(f"There is no column {name!r}. {hint}")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in tuple(choices):
+        raise SchemaError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+
+
+def check_integer(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+        bounds = f"at least {least}" if most >= 2**63 - 1 else f"from {least} to {most}"
+        raise SchemaError(f"{name} must be an integer, {bounds}, not {value!r}.")
+    return operator.index(value)
+
+
+def reason_of(error: BaseException) -> str:
+    """Another library's error, as a clause of one of ours."""
+    text = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
+    return printable(text.strip().rstrip(".")[:300]) or type(error).__name__

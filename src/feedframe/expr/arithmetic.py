@@ -1,0 +1,204 @@
+"""Operators and mathematical functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns import casting
+from feedframe.columns.layout import Parts
+from feedframe.errors import SchemaError, check_integer
+from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
+from feedframe.expr.tree import Kernel, Node, Scalar, booleans, expect, takes_scalars
+from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, with_dtype
+
+_UFUNCS = {
+    "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "remainder",
+    "**": "power", "&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor",
+    "==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
+}  # fmt: skip
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_SPECIAL = {"lgamma": "gammaln", "digamma": "digamma", "erf": "erf", "erfc": "erfc"}
+
+
+def result_dtype(function: Callable[..., Any], operands: tuple[Operand, ...]) -> str:
+    """What NumPy makes of these operands."""
+    dtypes = [dtype_of(operand) for operand in operands]
+    try:
+        if not set(dtypes) & set(TEXT):
+            samples = [o.value if isinstance(o, Scalar) else np.ones(1, dtype) for o, dtype in zip(operands, dtypes)]
+            with np.errstate(all="ignore"):
+                return dtype_name(function(*(np.ravel(s)[:1] if np.ndim(s) else s for s in samples)).dtype)
+    except (OverflowError, ValueError) as error:
+        raise SchemaError(f"{error}. Cast the column to a wider type first.") from None
+    except TypeError:
+        pass
+    hint = " Put each comparison in parentheses." if "bitwise" in getattr(function, "__name__", "") else ""
+    raise SchemaError(f"this does not work on {' and '.join(dtypes)}.{hint}")
+
+
+def _compare_text(name: str, left: Any, right: Any) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    def as_bytes(side: Any) -> Any:
+        return side.view(pa.large_binary()) if isinstance(side, pa.Array) else pa.scalar(side, pa.large_binary())
+
+    return booleans(pc.call_function(name, [as_bytes(left), as_bytes(right)]))
+
+
+def _three_valued(symbol: str, left: Parts | Scalar, right: Parts | Scalar) -> Parts:
+    """SQL's AND and OR: one side may settle the answer even though the other is null."""
+    layout, values, knowns = line_up([left, right])
+    if knowns[0] is None and knowns[1] is None:
+        return layout.holding(getattr(np, _UFUNCS[symbol])(*values))
+    settling = symbol == "|"
+    known = [True if mask is None else mask for mask in knowns]
+    settled = (known[0] & (values[0] == settling)) | (known[1] & (values[1] == settling))
+    return replace(layout, known=settled | (known[0] & known[1])).holding(settled == settling)
+
+
+def _integer_power(base: Parts | Scalar, exponent: Parts) -> Parts:
+    casting.refuse_values(exponent, exponent.values < 0, "is a negative power of an integer. Cast to a float first.")
+    return elementwise(np.power)(base, exponent.holding(np.maximum(exponent.values, 0)))
+
+
+@takes_scalars
+def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[ColumnType, Kernel]:
+    operands = (left, right)
+    if any(isinstance(operand, Scalar) and operand.value is None for operand in operands):
+        raise SchemaError("None cannot be an operand. To find nulls, use .is_null().")
+    kinds = "".join(kind_of(dtype_of(operand)) for operand in operands)
+    if symbol in _COMPARISONS and set(kinds) <= set("US"):
+        return broadcast_type(operands, bool), elementwise(partial(_compare_text, _UFUNCS[symbol]))
+    function = getattr(np, _UFUNCS[symbol])
+    if symbol in _COMPARISONS and kinds == "MU" and isinstance(right, Scalar):
+        moment = constant(right.value, "datetime64[us]")
+        return broadcast_type(operands, bool), elementwise(lambda dates, _: function(dates, moment))
+    type_ = broadcast_type(operands, result_dtype(function, operands))
+    vector = any(item_of(o.type if isinstance(o, Scalar) else o).shape for o in operands)
+    if isinstance(type_, Sparse) and vector and not (symbol == "*" or (symbol == "/" and isinstance(left, Sparse))):
+        raise SchemaError("with a dense vector the result is not sparse. Use .to_dense() first.")
+    if symbol in "&|" and kinds == "bb":
+        return type_, partial(_three_valued, symbol)
+    if symbol == "**" and kinds[0] in "biu" and kinds[1] == "i" and not isinstance(right, Scalar):
+        return type_, _integer_power
+    return type_, elementwise(function)
+
+
+def _rsqrt(values: np.ndarray) -> np.ndarray:
+    return 1 / np.sqrt(values)
+
+
+def bind_unary(type_: ColumnType, *, function: str, **options: Any) -> tuple[ColumnType, Kernel]:
+    if function in _SPECIAL:
+        import scipy.special
+
+        apply = getattr(scipy.special, _SPECIAL[function])
+    else:
+        apply = _rsqrt if function == "rsqrt" else partial(getattr(np, function), **options)
+    return with_dtype(type_, result_dtype(apply, (type_,))), lambda parts: parts.holding(apply(parts.values))
+
+
+@takes_scalars
+def bind_clip(type_: ColumnType, *bounds: Operand, sides: str) -> tuple[ColumnType, Kernel]:
+    def clip(values: Any, *limits: Any) -> np.ndarray:
+        for side, limit in zip(sides, limits):
+            values = (np.maximum if side == "<" else np.minimum)(values, limit)
+        return values
+
+    return broadcast_type((type_, *bounds), result_dtype(clip, (type_, *bounds))), elementwise(clip)
+
+
+def bind_nan_to_num(type_: ColumnType, **replacements: float | None) -> tuple[ColumnType, Kernel]:
+    item = expect(type_, "biuf", "numbers")
+    if kind_of(item.dtype) != "f":
+        return type_, lambda parts: parts
+    for value in replacements.values():
+        constant(value or 0, item.dtype)
+
+    def kernel(parts: Parts) -> Parts:
+        finite = np.isfinite(parts.values).all()
+        return parts if finite else parts.holding(np.nan_to_num(parts.values, **replacements))  # type: ignore[call-overload]
+
+    return type_, kernel
+
+
+def bind_cast(type_: ColumnType, *, dtype: str) -> tuple[ColumnType, Kernel]:
+    old = item_of(type_).dtype
+    casting.check_cast(old, dtype)
+    return with_dtype(type_, dtype), lambda parts: casting.cast(parts, old, dtype)
+
+
+def _operator(symbol: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Node, other: Any) -> Any:
+        left, right = (self._wrap(other), self) if reflected else (self, other)
+        return left._call(symbol, bind_operator, right, symbol=symbol)
+
+    return method
+
+
+def _function(function: str, summary: str) -> Callable[[Any], Any]:
+    def method(self: Node) -> Any:
+        return self._call(function, partial(bind_unary, function=function))
+
+    method.__name__, method.__doc__ = function, summary
+    return method
+
+
+class Arithmetic(Node):
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
+    __pow__, __rpow__ = _operator("**"), _operator("**", reflected=True)
+    __and__, __rand__ = _operator("&"), _operator("&", reflected=True)
+    __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
+    __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
+    __eq__, __ne__ = _operator("=="), _operator("!=")
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __gt__, __ge__ = _operator(">"), _operator(">=")
+    __neg__ = _function("negative", "-x")
+    __invert__ = _function("invert", "Not, for bools; the flipped bits, for integers.")
+    abs = __abs__ = _function("abs", "The absolute value.")
+    sign = _function("sign", "-1, 0 or 1.")
+    reciprocal = _function("reciprocal", "1 / x; for integers, NumPy's integer reciprocal.")
+    square = _function("square", "x * x")
+    sqrt = _function("sqrt", "The square root.")
+    rsqrt = _function("rsqrt", "1 / sqrt(x)")
+    exp = _function("exp", "e to the power of x.")
+    log = _function("log", "The natural logarithm.")
+    log1p = _function("log1p", "log(1 + x), exact near 0.")
+    ceil = _function("ceil", "Rounded up.")
+    floor = _function("floor", "Rounded down.")
+    cos = _function("cos", "The cosine, of radians.")
+    sin = _function("sin", "The sine, of radians.")
+    lgamma = _function("lgamma", "The logarithm of the gamma function's absolute value.")
+    digamma = _function("digamma", "The derivative of lgamma.")
+    erf = _function("erf", "The error function.")
+    erfc = _function("erfc", "1 - erf(x)")
+
+    def round(self, decimals: int = 0) -> Self:
+        """Rounded to the nearest, and halves to the even one."""
+        return self._call(
+            "round", partial(bind_unary, function="round"), decimals=check_integer("decimals", decimals, -308, 308)
+        )
+
+    def clip(self, lower: Any = None, upper: Any = None) -> Self:
+        """Limited to [lower, upper]. Either may be left out."""
+        bounds = {side: bound for side, bound in (("<", lower), (">", upper)) if bound is not None}
+        return self._call("clip", bind_clip, *bounds.values(), sides="".join(bounds))
+
+    def nan_to_num(self, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Self:
+        """NaN and infinities made finite, as NumPy does it. Nulls stay null."""
+        return self._call("nan_to_num", bind_nan_to_num, nan=nan, posinf=posinf, neginf=neginf)
+
+    def cast(self, dtype: Any) -> Self:
+        """As another dtype, text included. Floats round to the nearest; any other change of value is an error."""
+        return self._call("cast", bind_cast, dtype=dtype_name(dtype))

@@ -1,0 +1,167 @@
+"""From values to ids, and from ids to one-hot vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe import _native
+from feedframe.columns import casting
+from feedframe.columns.layout import Parts, split, spread, text_buffers
+from feedframe.columns.rows import ranges
+from feedframe.errors import SchemaError, check_integer
+from feedframe.expr.tree import Kernel, Node, expect
+from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of, nested, with_dtype
+
+
+def bind_hash_bucket(type_: ColumnType, *, n: int, salt: str | None = None) -> tuple[ColumnType, Kernel]:
+    item = expect(type_, "iuUS", "text or integers")
+    prefix = np.frombuffer(b"" if salt is None else f"{salt}:".encode(), np.uint8)
+
+    def kernel(parts: Parts) -> Parts:
+        text = casting.cast(parts, item.dtype, "bytes").values
+        return parts.holding(_native.hash_buckets(*text_buffers(text), prefix, n))
+
+    return with_dtype(type_, "int64"), kernel
+
+
+def bind_bucketize(type_: ColumnType, *, edges: np.ndarray, right: bool) -> tuple[ColumnType, Kernel]:
+    expect(type_, "biuf", "numbers")
+
+    def kernel(parts: Parts) -> Parts:
+        known = parts.known
+        if parts.values.dtype.kind == "f":
+            known = ~np.isnan(parts.values) & (True if known is None else known)
+        return replace(parts, known=known).holding(np.searchsorted(edges, parts.values, "left" if right else "right"))
+
+    return with_dtype(type_, "int64"), kernel
+
+
+def _finder(dtype: str, wanted: np.ndarray) -> Callable[[Parts], np.ndarray]:
+    """A function that gives each value's position in `wanted`, or -1. Its table is built once, here."""
+    if dtype in TEXT:
+        return _text_finder(pa.array(constant(wanted.tolist(), "bytes").reshape(-1), pa.large_binary()))
+    fitting = {}
+    for position, value in enumerate(wanted):
+        if isinstance(value, str | bytes) and kind_of(dtype) != "M":
+            raise SchemaError(f"{value!r} is text, but the column holds {dtype}.")
+        try:
+            fitting[position] = constant(value, dtype)
+        except SchemaError:
+            continue  # such as 2.5 among integers: it is never found
+    known = np.array(list(fitting.values()), dtype)
+    order = np.argsort(known, kind="stable")
+    known, positions = known[order], np.array(list(fitting), np.int64)[order]
+
+    def find(parts: Parts) -> np.ndarray:
+        if not len(known):
+            return np.full(parts.shape, -1)
+        places = np.searchsorted(known, parts.values).clip(max=len(known) - 1)
+        return np.where(known[places] == parts.values, positions[places], -1)
+
+    return find
+
+
+def _text_finder(words: pa.Array) -> Callable[[Parts], np.ndarray]:
+    import pyarrow.compute as pc
+
+    def hashes(text: pa.Array) -> np.ndarray:
+        return _native.hash_buckets(*text_buffers(text), np.empty(0, np.uint8), 2**63)
+
+    # index_in builds its table on every call. Hashes narrow a large vocabulary to the words that can matter.
+    order = np.argsort(word_hashes := hashes(words), kind="stable")
+    word_hashes = word_hashes[order]
+
+    def find(parts: Parts) -> np.ndarray:
+        text, positions = parts.values.view(pa.large_binary()), np.arange(0)
+        if narrow := len(words) > len(text):
+            wanted = np.unique(hashes(text))
+            starts = np.searchsorted(word_hashes, wanted)
+            positions = order[ranges(starts, np.searchsorted(word_hashes, wanted, "right") - starts)]
+        found = split(
+            pc.index_in(text, words.take(positions) if narrow else words).fill_null(-1), Dense("int32")
+        ).values
+        return np.append(positions, -1)[found] if narrow else found.astype(np.int64)
+
+    return find
+
+
+def bind_is_in(type_: ColumnType, *, values: np.ndarray) -> tuple[ColumnType, Kernel]:
+    find = _finder(item_of(type_).dtype, values)
+    return with_dtype(type_, bool), lambda parts: parts.holding(find(parts) >= 0)
+
+
+def bind_lookup(type_: ColumnType, *, vocabulary: np.ndarray, unknown: int | None) -> tuple[ColumnType, Kernel]:
+    find = _finder(item_of(type_).dtype, vocabulary)
+
+    def kernel(parts: Parts) -> Parts:
+        ids = find(parts)
+        if unknown is None:
+            casting.refuse_values(parts, ids < 0, "is not in the vocabulary. To give it an id, pass unknown=.")
+        return parts.holding(np.where(ids < 0, unknown or 0, ids))
+
+    return with_dtype(type_, "int64"), kernel
+
+
+def bind_one_hot(type_: ColumnType, *, n: int, dtype: str) -> tuple[ColumnType, Kernel]:
+    item = expect(type_, "biu", "integers")
+    if isinstance(type_, Sparse):
+        raise SchemaError("a sparse column cannot gain an axis.")
+
+    def kernel(parts: Parts) -> Parts:
+        ids = parts.values.astype(np.int64)
+        casting.refuse_values(parts, (ids < 0) | (ids >= n), f"is outside 0 to {n - 1}, so it has no one-hot vector.")
+        hot = np.zeros((math.prod(parts.shape), n), dtype)
+        hot[np.arange(len(hot)), ids.reshape(-1).clip(0, n - 1)] = 1
+        shape = (*parts.shape, n)
+        return Parts(hot.reshape(shape), shape, spread(parts.known, shape), parts.levels)
+
+    return nested(Dense(dtype, (*item.shape, n)), depth_of(type_)), kernel
+
+
+def _as_values(values: Iterable[Any], what: str) -> np.ndarray:
+    if isinstance(values, str | bytes | Node) or not isinstance(values, Iterable):
+        raise SchemaError(f"{what} must be a list of values, not {values!r}.")
+    items = [item.item() if isinstance(item, np.generic) and item.dtype.kind not in "Mm" else item for item in values]
+    if any(item is None for item in items):
+        raise SchemaError(f"{what} cannot hold None. To find nulls, use .is_null().")
+    if isinstance(values, set | frozenset):
+        items.sort(key=repr)  # a set's own order changes from run to run
+    return np.fromiter(items, object, len(items))
+
+
+class Categories(Node):
+    def is_in(self, values: Iterable[Any]) -> Self:
+        """Whether the value is one of `values`."""
+        return self._call("is_in", bind_is_in, values=_as_values(values, "values"))
+
+    def hash_bucket(self, n: int) -> Self:
+        """An id below `n`, equal to TensorFlow's `to_hash_bucket_fast`. An integer hashes as its decimal text."""
+        return self._call("hash_bucket", bind_hash_bucket, n=check_integer("n", n, 1))
+
+    def bucketize(self, edges: Iterable[float], *, right: bool = False) -> Self:
+        """Bucket i is [edges[i - 1], edges[i]), or with `right`, (edges[i - 1], edges[i]]. NaN gives a null."""
+        array = np.array(_as_values(edges, "edges").tolist())
+        if array.ndim != 1 or array.dtype.kind not in "iuf" or np.isnan(array).any() or (array[1:] < array[:-1]).any():
+            raise SchemaError("edges must be numbers in rising order.")
+        return self._call("bucketize", bind_bucketize, edges=array, right=bool(right))
+
+    def lookup(self, vocabulary: Iterable[Any], *, unknown: int | None = None) -> Self:
+        """The value's position in `vocabulary`. Any other value gets the id `unknown`, or is an error without one."""
+        if isinstance(vocabulary, set | frozenset | dict):
+            raise SchemaError("A vocabulary is a list, in which a value's position is its id.")
+        words = _as_values(vocabulary, "vocabulary")
+        if len(set(words)) < len(words):
+            raise SchemaError("A vocabulary cannot hold a value twice.")
+        unknown = None if unknown is None else check_integer("unknown", unknown, -(2**63))
+        return self._call("lookup", bind_lookup, vocabulary=words, unknown=unknown)
+
+    def one_hot(self, n: int, dtype: Any = "float32") -> Self:
+        """A new last axis of length `n`, with a 1 at the id."""
+        dtype = expect(Dense(dtype), "biuf", "a numeric dtype").dtype
+        return self._call("one_hot", bind_one_hot, n=check_integer("n", n, 1, 2**31 - 1), dtype=dtype)

@@ -1,0 +1,108 @@
+"""Finding and filling nulls, and choosing between values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns import casting
+from feedframe.columns.layout import Level, Parts, arrow_scalar_type, both_known
+from feedframe.errors import SchemaError
+from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, line_up
+from feedframe.expr.tree import Kernel, Node, Scalar, takes_scalars
+from feedframe.schema import TEXT, ColumnType, Dense, constant, dtype_name, item_of, kind_of
+
+
+def bind_is_null(type_: ColumnType) -> tuple[ColumnType, Kernel]:
+    def kernel(parts: Parts) -> Parts:
+        if parts.levels:
+            rows, valid = len(parts.levels[0].offsets) - 1, parts.levels[0].valid
+        else:
+            rows = parts.shape[0]
+            valid = None if parts.known is None else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+        return Parts.of(np.zeros(rows, bool) if valid is None else ~valid)
+
+    return Dense(bool), kernel
+
+
+def _common_dtype(choices: list[Operand]) -> str:
+    given = [choice for choice in choices if not (isinstance(choice, Scalar) and choice.value is None)]
+    dtypes = [dtype_of(choice) for choice in given]
+    if dtypes and set(dtypes) <= set(TEXT):
+        stored = [dtype for choice, dtype in zip(given, dtypes) if not isinstance(choice, Scalar)]
+        return "bytes" if "bytes" in (stored or dtypes) else "str"
+    try:
+        if not set(dtypes) & set(TEXT):
+            return dtype_name(np.result_type(*(c.value if isinstance(c, Scalar) else t for c, t in zip(given, dtypes))))
+    except (TypeError, ValueError):
+        pass
+    raise SchemaError(f"no dtype holds {' and '.join(dtypes) or 'nothing but None'}.")
+
+
+def _choose(layout: Parts, first: np.ndarray, values: list[Any], knowns: list[Any], dtype: str) -> Parts:
+    """values[0] where `first`, else values[1]."""
+    if any(known is not None for known in knowns):
+        layout = replace(layout, known=np.where(first, *(True if known is None else known for known in knowns)))
+    if dtype not in TEXT:
+        sides = [np.zeros((), dtype) if side is None else np.asarray(side, dtype) for side in values]
+        return layout.holding(np.where(np.broadcast_to(first, layout.shape), *sides))
+    import pyarrow.compute as pc
+
+    text = arrow_scalar_type(dtype)
+    sides = [side.view(text) if isinstance(side, pa.Array) else pa.scalar(side, text) for side in values]
+    return layout.holding(pc.if_else(np.broadcast_to(first, layout.shape).reshape(math.prod(layout.shape)), *sides))
+
+
+@takes_scalars
+def bind_where(condition: Operand, then: Operand, otherwise: Operand) -> tuple[ColumnType, Kernel]:
+    if dtype_of(condition) != "bool":
+        raise SchemaError(f"the condition must be bool, not {dtype_of(condition)}.")
+    dtype = _common_dtype([then, otherwise])
+    for choice in (then, otherwise):
+        if isinstance(choice, Scalar) and choice.value is not None:
+            constant(choice.value, dtype)
+
+    def kernel(*operands: Parts | Scalar) -> Parts:
+        layout, values, knowns = line_up(operands)
+        return _choose(layout, np.asarray(both_known(values[0], knowns[0])), values[1:], knowns[1:], dtype)
+
+    return broadcast_type([condition, then, otherwise], dtype), kernel
+
+
+@takes_scalars
+def bind_fill_null(type_: ColumnType, filler: Operand) -> tuple[ColumnType, Kernel]:
+    item = item_of(type_)
+    if isinstance(filler, Scalar):
+        if filler.value is None:
+            raise SchemaError("the value to fill with cannot be None.")
+        value = constant(filler.value, item.dtype)
+        if value.ndim and value.shape != item.shape:
+            raise SchemaError(f"a value of shape {value.shape} cannot fill {type_}.")
+
+        def fill(parts: Parts, _: Scalar) -> Parts:
+            return replace(casting.fill(parts, value), levels=[Level(level.offsets) for level in parts.levels])
+
+        return type_, fill
+    dtype = _common_dtype([type_, filler])
+    if kind_of(item.dtype) in "iu" and kind_of(dtype) == "f":
+        raise SchemaError(f"filling {item.dtype} from {dtype_of(filler)} would make it a float. Cast one of them.")
+
+    def coalesce(*operands: Parts) -> Parts:
+        layout, values, knowns = line_up(operands)
+        return _choose(layout, np.asarray(True) if knowns[0] is None else knowns[0], values, knowns, dtype)
+
+    return broadcast_type([type_, filler], dtype), coalesce
+
+
+class Nulls(Node):
+    def is_null(self) -> Self:
+        """Whether the row has no value. NaN and an empty list are values."""
+        return self._call("is_null", bind_is_null)
+
+    def fill_null(self, value: Any) -> Self:
+        """A constant or another expression in place of nulls. With a constant, a missing list becomes empty."""
+        return self._call("fill_null", bind_fill_null, value)

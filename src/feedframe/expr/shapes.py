@@ -1,0 +1,144 @@
+"""Stacking, reshaping, measuring and padding."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns import casting
+from feedframe.columns.layout import Parts
+from feedframe.columns.ragged import pad_lists
+from feedframe.errors import SchemaError, check_integer
+from feedframe.expr.broadcast import same_lists
+from feedframe.expr.tree import Kernel, Node
+from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Sparse, as_shape, constant, depth_of, item_of, nested
+
+
+def _lossless_dtype(dtypes: set[str]) -> str:
+    if len(dtypes) == 1:
+        return min(dtypes)
+    if all(np.dtype(dtype).kind in "biuf" for dtype in dtypes):
+        common = np.result_type(*dtypes)
+        if common.kind != "f" or not dtypes & {"int64", "uint64"}:
+            return common.name
+    raise SchemaError(f'no dtype holds {" and ".join(sorted(dtypes))} exactly. Choose one, as in dtype="float32".')
+
+
+def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
+    # Writing whole rows and transposing once is much faster than np.stack's strided writes.
+    return np.ascontiguousarray(np.array(arrays).swapaxes(0, 1))
+
+
+def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kernel]:
+    items = [item_of(type_) for type_ in types]
+    if len({(depth_of(t), item.shape) for t, item in zip(types, items)}) > 1 or any(
+        isinstance(t, Sparse) for t in types
+    ):
+        raise SchemaError(
+            f"the columns must have one shape and not be sparse, but they are {sorted(set(map(repr, types)))}."
+        )
+    result = dtype or _lossless_dtype({item.dtype for item in items})
+    for item in items:
+        casting.check_cast(item.dtype, result)
+
+    def kernel(*operands: Parts) -> Parts:
+        columns = [casting.cast(parts, item.dtype, result) for parts, item in zip(same_lists(list(operands)), items)]
+        shape = columns[0].shape
+        known = None
+        if any(parts.known is not None for parts in columns):
+            known = _side_by_side([np.ones(shape, bool) if parts.known is None else parts.known for parts in columns])
+        if result in TEXT:
+            places = np.arange(len(columns) * math.prod(shape)).reshape(len(columns), *shape).swapaxes(0, 1)
+            values = pa.concat_arrays([parts.values for parts in columns]).take(places.reshape(-1))
+        else:
+            values = _side_by_side([parts.values for parts in columns])
+        return Parts(values, (shape[0], len(columns), *shape[1:]), known, columns[0].levels)
+
+    return nested(Dense(result, (len(types), *items[0].shape)), depth_of(types[0])), kernel
+
+
+def bind_reshape(type_: ColumnType, *, shape: tuple[int, ...]) -> tuple[ColumnType, Kernel]:
+    item, depth = item_of(type_), depth_of(type_)
+    if isinstance(type_, Sparse):
+        raise SchemaError("a sparse column cannot be reshaped. Use .to_dense() first.")
+    if not depth:
+        try:
+            shape = np.broadcast_to(False, item.shape).reshape(shape).shape
+        except ValueError:
+            raise SchemaError(f"{type_} does not have the values for shape {shape}.") from None
+    as_list = shape[:1] == (-1,)
+    if -1 in shape[as_list:]:
+        raise SchemaError("in the shape for a list, only the first size can be -1.")
+    shape = shape[as_list:]
+    result = nested(Dense(item.dtype, shape), max(depth - (not as_list), 0))
+    return result, lambda parts: casting.regroup(parts, shape, as_list=as_list)
+
+
+def bind_len(type_: ColumnType) -> tuple[ColumnType, Kernel]:
+    if isinstance(type_, Dense) and not type_.shape:
+        hint = " For text, use .str.len_chars() or .str.len_bytes()." if type_.dtype in TEXT else ""
+        raise SchemaError(f"{type_} is no list.{hint}")
+
+    def kernel(parts: Parts) -> Parts:
+        if parts.levels:
+            return Parts.of(np.diff(parts.levels[0].offsets), parts.levels[0].valid)
+        known = None if parts.known is None else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+        return Parts.of(np.full(parts.shape[0], parts.shape[1]), known)
+
+    return Dense("int64"), kernel
+
+
+def padding_value(value: Any, dtype: str) -> np.ndarray:
+    """What fills a list. The usual 0 stands for the empty string too."""
+    result = constant("" if dtype in TEXT and value == 0 else value, dtype)
+    if result.ndim:
+        raise SchemaError(f"Lists are padded with a single value, not {value!r}.")
+    return result
+
+
+def bind_pad(type_: ColumnType, *, length: int, value: Any) -> tuple[ColumnType, Kernel]:
+    if not isinstance(type_, Ragged):
+        raise SchemaError(f"only lists can be padded, not {type_}.")
+    item = item_of(type_)
+    filler = padding_value(value, item.dtype)
+
+    def kernel(parts: Parts) -> Parts:
+        *outer, (offsets, _) = parts.levels
+        shape = (len(offsets) - 1, length, *item.shape)
+
+        def padded(items: np.ndarray, fill: Any) -> np.ndarray:
+            return pad_lists(items, offsets, np.full(shape[0], length), fill).reshape(shape)
+
+        if item.dtype in TEXT:
+            pool = pa.concat_arrays([parts.values, pa.array([filler.item()], parts.values.type)])
+            values = pool.take(padded(np.arange(len(pool) - 1).reshape(parts.shape), len(pool) - 1).reshape(-1))
+        else:
+            values = padded(parts.values, filler)
+        known = None if parts.known is None else padded(parts.known, True)
+        return replace(parts, values=values, shape=shape, known=known, levels=outer)
+
+    return nested(Dense(item.dtype, (length, *item.shape)), depth_of(type_) - 1), kernel
+
+
+def as_open_shape(shape: Any) -> tuple[int, ...]:
+    """A shape in which -1 or None stands for "as many as there are"."""
+    sizes = shape if isinstance(shape, list | tuple) else (shape,)
+    return tuple(-1 if size is None or size == -1 else as_shape(size)[0] for size in sizes)
+
+
+class Shapes(Node):
+    def reshape(self, *shape: Any) -> Self:
+        """Each row, or each innermost list, in another shape. A list stays one if the first size is -1."""
+        return self._call("reshape", bind_reshape, shape=as_open_shape(shape[0] if len(shape) == 1 else shape))
+
+    def len(self) -> Self:
+        """The length of the row's list or first axis; for a sparse vector, how many values it stores."""
+        return self._call("len", bind_len)
+
+    def pad(self, length: int, value: Any = 0) -> Self:
+        """Each innermost list cut, or filled with `value`, to exactly `length` items."""
+        return self._call("pad", bind_pad, length=check_integer("length", length, 1, 2**31 - 1), value=value)

@@ -1,0 +1,218 @@
+"""The expression tree, and its translation into a function over columns.
+
+A function of the tree is a *binder*: given the types of its operands and its options, it checks them and returns the
+type of its result and a kernel from Parts to Parts. Trees are walked without recursion, since `sum(columns)` is deep.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns.foreign import from_any
+from feedframe.columns.layout import Column, Columns, Parts, join, split
+from feedframe.columns.rows import take
+from feedframe.digest import digest
+from feedframe.errors import SchemaError
+from feedframe.schema import ColumnType, Dense, Schema, item_of, kind_of, type_of
+
+Kernel = Callable[..., Parts]
+Binder = Callable[..., tuple[ColumnType, Kernel]]
+
+_MOST_TEXT = 300
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A literal as an operand. A Python number takes the dtype of the column it meets, as in NumPy."""
+
+    value: Any
+
+    @property
+    def type(self) -> Dense:
+        return Dense("float64") if self.value is None else item_of(from_any(self._one_row())[1])
+
+    def _one_row(self) -> np.ndarray:
+        value = np.nan if self.value is None else self.value
+        return np.array([value], object if isinstance(value, str | bytes) else None)
+
+    def repeated(self, rows: int) -> Parts:
+        column, type_ = from_any(self._one_row())
+        parts = split(take({"": column}, np.zeros(rows, np.int64))[""], type_)
+        return Parts.of(parts.values, np.zeros(rows, bool)) if self.value is None else parts
+
+
+def takes_scalars(binder: Binder) -> Binder:
+    """Marks a binder that gets a literal as a Scalar, both for its type and in its kernel, rather than as a column."""
+    binder.takes_scalars = True  # type: ignore[attr-defined]
+    return binder
+
+
+class Node:
+    """What every expression is made of. Subclasses add methods and no state."""
+
+    __array_ufunc__ = None  # so that `array + expression` comes to us
+
+    def __init__(self, name: str, binder: Binder | None, operands: tuple[Node, ...], options: dict[str, Any]) -> None:
+        self._name, self._binder, self._operands, self._options = name, binder, operands, options
+        # Saved states hold this, so a function's name and options are part of their format.
+        self._digest = digest(name, [operand._digest for operand in operands], options)
+        text = self._spell()
+        self._text = text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT // 2]} ... {text[-_MOST_TEXT // 2 :]}"
+
+    def _spell(self) -> str:
+        texts = [operand._text for operand in self._operands]
+        if self._name == "col":
+            return f"col({self._options['name']!r})"
+        if self._name == "lit":
+            return repr(self._options["value"])
+        if not self._name[0].isalpha():
+            return f"({f' {self._name} '.join(texts)})" if len(texts) > 1 else f"{self._name}{texts[0]}"
+        texts += [f"{key}={_brief(value)}" for key, value in self._options.items() if value is not None]
+        return f"{self._name}({', '.join(texts)})"
+
+    @classmethod
+    def _column(cls, name: str) -> Self:
+        return cls("col", None, (), {"name": name})
+
+    @classmethod
+    def _wrap(cls, value: Any) -> Self:
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, datetime.datetime) and value.tzinfo:
+            value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+        if isinstance(value, datetime.date | datetime.timedelta):
+            value = np.datetime64(value) if isinstance(value, datetime.date) else np.timedelta64(value)
+        elif isinstance(value, np.str_ | np.bytes_):
+            value = value.item()
+        elif isinstance(value, list | tuple | np.ndarray):
+            value = np.array(value)
+        if not isinstance(value, bool | int | float | complex | str | bytes | np.generic | np.ndarray | None):
+            raise SchemaError(f"Expected an expression, a number or text, not a {type(value).__name__}.")
+        return cls("lit", None, (), {"value": value})
+
+    def _call(self, name: str, binder: Binder, /, *others: Any, **options: Any) -> Self:
+        return type(self)(name, binder, (self, *map(self._wrap, others)), options)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __bool__(self) -> NoReturn:
+        raise SchemaError(
+            "An expression has no truth value. Write & for `and`, | for `or`, ~ for `not` and .is_in for `in`, "
+            "with each comparison in parentheses: (a > 0) & (b < 1)."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        nodes = list(walk(self))
+        return _rebuild, (
+            type(self),
+            [(n._name, n._binder, [o._digest for o in n._operands], n._options) for n in nodes],
+        )
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return repr(value.tolist()) if value.size <= 8 else f"<{value.size} values>"
+    return repr(value)
+
+
+def _rebuild(cls: type[Node], flat: list[tuple[str, Binder | None, list[str], dict[str, Any]]]) -> Node:
+    built: dict[str, Node] = {}
+    for name, binder, operands, options in flat:
+        node = cls(name, binder, tuple(built[key] for key in operands), options)
+        built[node._digest] = node
+    return node
+
+
+def walk(root: Node) -> Iterator[Node]:
+    """Each distinct subexpression once, after its operands."""
+    seen: set[str] = set()
+    pending = [(root, False)]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            yield node
+        elif node._digest not in seen:
+            seen.add(node._digest)
+            pending.append((node, True))
+            pending += [(operand, False) for operand in reversed(node._operands)]
+
+
+def column_name(node: Node) -> str | None:
+    """The name, if the expression is a bare column."""
+    return node._options["name"] if node._name == "col" else None
+
+
+class _Call(NamedTuple):
+    key: str
+    kernel: Kernel
+    operands: list[str]
+    scalars: bool
+
+
+class Bound:
+    """An expression checked against a schema: its `type`, the `inputs` it reads, and a function of those."""
+
+    def __init__(self, root: Node, schema: Schema) -> None:
+        self._root = root._digest
+        self._columns: dict[str, tuple[str, ColumnType]] = {}
+        self._scalars: dict[str, Scalar] = {}
+        self._calls: list[_Call] = []
+        types: dict[str, ColumnType] = {}
+        for node in walk(root):
+            key = node._digest
+            try:
+                types[key] = self._add(node, types, schema)
+            except SchemaError as error:
+                raise error if node._binder is None else SchemaError(f"In {node}: {error}") from None
+        self.type = types[self._root]
+        self.inputs = [name for name, _ in self._columns.values()]
+        self._last_use = {key: step for step, call in enumerate(self._calls) for key in call.operands}
+
+    def _add(self, node: Node, types: dict[str, ColumnType], schema: Schema) -> ColumnType:
+        key = node._digest
+        if (name := column_name(node)) is not None:
+            self._columns[key] = name, type_of(schema, name)
+            return self._columns[key][1]
+        if node._binder is None:
+            self._scalars[key] = Scalar(node._options["value"])
+            return self._scalars[key].type
+        keys = [operand._digest for operand in node._operands]
+        scalars = hasattr(node._binder, "takes_scalars") and not all(key in self._scalars for key in keys)
+        operands = [self._scalars[key] if scalars and key in self._scalars else types[key] for key in keys]
+        type_, kernel = node._binder(*operands, **node._options)
+        self._calls.append(_Call(key, kernel, keys, scalars))
+        return type_
+
+    def __call__(self, columns: Columns, rows: int) -> Column:
+        results = {key: split(columns[name], type_) for key, (name, type_) in self._columns.items()}
+
+        def operand(key: str, as_scalar: bool) -> Parts | Scalar:
+            scalar = self._scalars.get(key)
+            return results[key] if scalar is None else scalar if as_scalar else scalar.repeated(rows)
+
+        with np.errstate(all="ignore"):
+            for step, call in enumerate(self._calls):
+                results[call.key] = call.kernel(*(operand(key, call.scalars) for key in call.operands))
+                for key in call.operands:
+                    if self._last_use[key] == step:
+                        results.pop(key, None)
+        return join(results[self._root] if self._root in results else self._scalars[self._root].repeated(rows))
+
+
+def expect(type_: ColumnType, kinds: str, what: str) -> Dense:
+    """The column's item, if its dtype is of one of NumPy's `kinds`."""
+    item = item_of(type_)
+    if kind_of(item.dtype) not in kinds:
+        raise SchemaError(f"this needs {what}, not {type_}.")
+    return item
+
+
+def booleans(array: pa.Array) -> np.ndarray:
+    return split(array, Dense("bool")).values

@@ -1,0 +1,1 @@
+"""Feeding: `order` and `shares` are pure functions, `epochs` turns them into reads, and `pipeline` runs the threads."""

@@ -1,0 +1,138 @@
+"""The work that a thread does on one chunk of rows: decode it, cut it into batches, and map each."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedframe.columns import batches
+from feedframe.columns import rows as column_rows
+from feedframe.columns.layout import Columns
+from feedframe.errors import DataError
+from feedframe.feed.settings import Settings
+from feedframe.feed.state import Position
+from feedframe.plan.reading import Chunk, Program, Skipped, Window
+from feedframe.schema import Schema
+from feedframe.workers import Clock
+
+
+class Mapper(NamedTuple):
+    function: Callable[..., Any]
+    rng: bool = False
+    stage: str = "map"  # "convert" for our own, which are quick
+
+
+class Made(NamedTuple):
+    batch: Any
+    rows: int
+    skipped: int = 0
+    first_reason: str = ""
+
+
+# A chunk's batches. A failure comes last, after those that were made before it.
+Results = deque[Made | Exception]
+
+
+class BatchMaker:
+    def __init__(self, program: Program, schema: Schema, settings: Settings, mappers: Sequence[Mapper],
+                 shard: tuple[int, int], clock: Clock) -> None:  # fmt: skip
+        self._program, self._schema, self._settings = program, schema, settings
+        self._mappers, self._shard, self._clock = mappers, shard, clock
+
+    def decode(self, window: Window, positions: np.ndarray) -> Chunk:
+        return self._program.run(
+            window, positions, lambda columns, _: batches.refuse_null_integers(columns, self._schema)
+        )
+
+    def whole_batches(self, window: Window, positions: np.ndarray, epoch: Position, step: int) -> Results:
+        size = self._settings.size
+
+        def made() -> Iterator[Made]:
+            try:
+                chunk = self.decode(window, positions)
+            except DataError:
+                # Once more, batch by batch, so that the error comes at its own batch whatever the size of chunks.
+                for start in range(0, len(positions), size):
+                    yield from self._cut(self.decode(window, positions[start : start + size]), [size])
+                raise
+            yield from self._cut(chunk, [size] * (len(positions) // size))
+
+        return self._finish(made(), epoch, step)
+
+    def from_pieces(self, pieces: list[Future[Chunk]], sizes: list[int], epoch: Position, step: int) -> Results:
+        """Batches whose rows come from several windows, or end an epoch."""
+
+        def made() -> Iterator[Made]:
+            yield from self._cut(self._join([piece.result() for piece in pieces]), sizes)
+
+        return self._finish(made(), epoch, step)
+
+    def _zeros(self, rows: int) -> Columns:
+        return {name: column_rows.zeros(type_, rows) for name, type_ in self._schema.items()}
+
+    def _join(self, chunks: list[Chunk]) -> Chunk:
+        if not chunks:
+            return Chunk(self._zeros(0), 0)
+        columns = {name: column_rows.concat([chunk.columns[name] for chunk in chunks]) for name in self._schema}
+        slots, reasons, passed = [], [], 0
+        for chunk in chunks:
+            if chunk.skipped:
+                slots.append(chunk.skipped.slots + passed)
+                reasons.append(chunk.skipped.first_reason)
+                passed += len(chunk.skipped.slots)
+            passed += chunk.rows
+        return Chunk(
+            columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons[0]) if slots else None
+        )
+
+    def _cut(self, chunk: Chunk, sizes: list[int]) -> list[Made]:
+        settings = self._settings
+        with self._clock.timing("cut"):
+            lost = [0] * len(sizes)
+            if chunk.skipped:
+                lost = np.diff(np.searchsorted(chunk.skipped.slots, list(accumulate(sizes, initial=0)))).tolist()
+            rows = [size - count for size, count in zip(sizes, lost)]
+            columns, lengths = chunk.columns, rows
+            if settings.last == "fill":
+                columns, lengths = self._fill(chunk, len(sizes)), [settings.size] * len(sizes)
+            made = batches.cut(columns, self._schema, list(accumulate(lengths, initial=0)), settings.pad)
+            reason = chunk.skipped.first_reason if chunk.skipped else ""
+            return [Made(*fields, reason) for fields in zip(made, rows, lost)]
+
+    def _fill(self, chunk: Chunk, count: int) -> Columns:
+        """With filler in the slots of skipped rows and after the last row, and the column that tells them apart."""
+        valid = np.ones(count * self._settings.size, bool)
+        if chunk.rows == len(valid):
+            return {**chunk.columns, "valid": valid}
+        skipped = chunk.skipped.slots if chunk.skipped else np.empty(0, np.int64)
+        valid[skipped] = valid[chunk.rows + len(skipped) :] = False
+        extended = {name: column_rows.concat([chunk.columns[name], zero]) for name, zero in self._zeros(1).items()}
+        taken = column_rows.take(extended, np.where(valid, np.cumsum(valid) - 1, chunk.rows))
+        return {**{name: taken[name] for name in self._schema}, "valid": valid}
+
+    def _finish(self, made: Iterator[Made], epoch: Position, step: int) -> Results:
+        results: Results = deque()
+        try:
+            for number, item in enumerate(made, step) if self._mappers else ():
+                results.append(item._replace(batch=self._map(item.batch, epoch, number)))
+            results.extend(made)
+        except Exception as error:
+            results.append(error)
+        return results
+
+    def _map(self, batch: Any, position: Position, step: int) -> Any:
+        for number, mapper in enumerate(self._mappers):
+            with self._clock.timing(mapper.stage):
+                if mapper.rng:
+                    earlier = sum(other.rng for other in self._mappers[:number])
+                    key = [self._settings.seed, position.epoch, *self._shard, step, earlier]
+                    words = np.array(key, np.uint64).view(np.uint32)  # of one width, so that no two keys collide
+                    batch = mapper.function(batch, np.random.Generator(np.random.PCG64(words)))
+                else:
+                    batch = mapper.function(batch)
+        return batch

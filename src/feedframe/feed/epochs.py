@@ -1,0 +1,119 @@
+"""From a position to the windows that one rank must read, and the rows it takes from each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from feedframe.errors import SchemaError
+from feedframe.feed import order, shares
+from feedframe.feed.settings import Settings
+from feedframe.feed.shares import Intervals, Leg, Work
+from feedframe.feed.state import Position
+from feedframe.plan import passes
+from feedframe.plan.reading import Reading, Window
+from feedframe.plan.steps import Plan
+from feedframe.sources.blocks import STREAM_BYTES, block_size, consecutive, growing, window_bytes
+from feedframe.workers import Workers
+
+_FEWEST_PLACES = 16  # a window that draws on fewer cannot mix sorted data
+
+
+class EpochStart(NamedTuple):
+    position: Position  # its last leg is the one being run
+    work: Work | None  # None: all the rows, however many the filters leave
+
+
+class Picks(NamedTuple):
+    window: Window
+    positions: np.ndarray
+
+
+class EpochEnd(NamedTuple):
+    pass
+
+
+class Schedule:
+    """Making one runs the long passes (index, filter count), so that the caller's thread can be interrupted."""
+
+    def __init__(self, plan: Plan, settings: Settings, shard: tuple[int, int], start: Position, workers: Workers,
+                 warn: Callable[[str], None]) -> None:  # fmt: skip
+        self._settings, self._warn = settings, warn
+        self._rank, world_size = shard
+        self._leg = Leg(world_size, settings.size, settings.last, 0)
+        self._start = start.entering(self._leg)
+        self._window_bytes, size = window_bytes(settings.buffer), block_size(settings.buffer)
+        passes.prepare(plan, workers)
+        counted = world_size > 1 or bool(start.legs)
+        self._kept_before = passes.kept_before_blocks(plan, size, workers) if counted else None
+        self.reading = Reading(plan, list(plan.schema), size, workers)
+        if settings.shuffle or counted:
+            self._table = self.reading.table
+
+    def __iter__(self) -> Iterator[EpochStart | Picks | EpochEnd]:
+        position, settings = self._start, self._settings
+        for _ in itertools.count() if settings.epochs is None else range(max(1, settings.epochs - position.lap)):
+            work = None
+            if self._kept_before is not None:
+                work = shares.work_of(int(self._kept_before[-1]), position.legs, self._rank)
+            yield EpochStart(position, work)
+            rows = 0
+            for picks in self._shuffled(position, work) if settings.shuffle else self._in_order(work):
+                rows += len(picks.positions)
+                yield picks
+                del picks
+            empty = (
+                not (work.full_batches or work.tail)
+                if work
+                else rows < (settings.size if settings.last == "drop" else 1)
+            )
+            if empty and settings.epochs is None and not position.steps:
+                raise SchemaError("An epoch has no batches, so epochs=None would loop for ever.")
+            yield EpochEnd()
+            position = position.after(0, finished=True).onward(settings.epochs).entering(self._leg)
+
+    def _shuffled(self, position: Position, work: Work | None) -> Iterator[Picks]:
+        table = self._table
+        before = table.first_rows if self._kept_before is None else self._kept_before
+        ranks = position.legs[0].world_size
+        epoch = order.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
+        for plan in epoch.windows([(0, int(before[-1]))] if work is None else work.intervals):
+            self._check_mixing(plan)
+            window = self.reading.load(plan.blocks)
+            positions = order.shuffled_positions(plan, table, self.reading.kept(window))
+            yield Picks(window, positions if work is None else _within(positions, plan.start, work.intervals))
+            del window, positions
+
+    def _in_order(self, work: Work | None) -> Iterator[Picks]:
+        most_bytes = min(self._window_bytes, STREAM_BYTES)
+        if work is None or self._kept_before is None:
+            yield from (Picks(window, self.reading.positions(window)) for window in self.reading.stream(most_bytes))
+            return
+        before, sizes = self._kept_before, growing(most_bytes)
+        for low, high in work.intervals:
+            first, last = int(np.searchsorted(before, low, "right")) - 1, int(np.searchsorted(before, high))
+            for blocks in consecutive(self._table, first, last, sizes):
+                if before[blocks[-1] + 1] > before[blocks[0]]:
+                    window = self.reading.load(blocks)
+                    yield Picks(window, _within(self.reading.positions(window), int(before[blocks[0]]), [(low, high)]))
+                    del window
+
+    def _check_mixing(self, window: order.WindowPlan) -> None:
+        table = self._table
+        places = order.places_in(window, table)
+        if places < _FEWEST_PLACES and len(window.blocks) < len(table) and table.rows[window.blocks].sum() > 4 * places:
+            self._warn(
+                f"Each batch draws on only {places} {'place' if places == 1 else 'places'} in the data, because "
+                "compressed files, Parquet row groups and HDF5 chunks can only be read from their start. If the rows "
+                "are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in more "
+                "files or in random order: feedframe convert --shuffle IN OUT"
+            )
+
+
+def _within(positions: np.ndarray, start: int, intervals: Intervals) -> np.ndarray:
+    """Of rows that have the places from `start` on in the epoch's sequence, those in the intervals."""
+    parts = [positions[max(0, low - start) : high - start] for low, high in intervals if high > start]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,251 @@
+"""The Loader: a frame's rows as batches, and the position that it has reached."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+from feedframe.errors import SchemaError, check_integer, warn
+from feedframe.feed import shares
+from feedframe.feed.batching import BatchMaker, Made, Mapper
+from feedframe.feed.epochs import EpochEnd, EpochStart, Schedule
+from feedframe.feed.pipeline import Pipeline
+from feedframe.feed.settings import Settings, find_shard
+from feedframe.feed.state import Position, from_state, to_state
+from feedframe.feed.stats import Tally
+from feedframe.outputs import jax, tensorflow, torch
+from feedframe.plan import passes
+from feedframe.plan.steps import Plan
+from feedframe.sources.blocks import block_size
+from feedframe.workers import Workers
+
+
+@dataclass
+class _Loop:
+    """What one `for` loop has handed over."""
+
+    start: Position  # its last leg is the one being run
+    steps: int = 0
+    first_epoch_steps: int | None = None  # once that epoch is finished
+    later_epoch_steps: int | None = None
+
+    def finish_epoch(self) -> None:
+        if self.first_epoch_steps is None:
+            self.first_epoch_steps = self.steps
+        elif self.later_epoch_steps is None:
+            self.later_epoch_steps = self.steps - self.first_epoch_steps
+
+    def position(self, steps: int, epochs: int | None) -> Position:
+        first, later = self.first_epoch_steps, self.later_epoch_steps
+        if first is None or steps <= first:
+            return self.start.after(steps, finished=steps == first)
+        passed, last_step = divmod(steps - first - 1, later) if later else (0, steps - first - 1)
+        lap = self.start.lap + 1 + passed if epochs else 0
+        position = Position(self.start.epoch + 1 + passed, (self.start.legs[-1]._replace(steps=0),), lap=lap)
+        return position.after(last_step + 1, finished=last_step + 1 == later)
+
+
+class Loader:
+    """Batches of a frame. Get one from `Frame.batches`.
+
+    Each `for` loop runs the next epoch (or `epochs` of them). A loop that is left early does not advance the epoch:
+    the next one starts again where it began.
+    """
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self._plan, self._settings = plan, settings
+        self._mappers: tuple[Mapper, ...] = ()
+        self._tally = Tally()
+        self._warnings: set[str] = set()
+        self._process = os.getpid()
+        self._move_to(Position())
+        torch.register_as_iterable(Loader)
+
+    def _move_to(self, position: Position, *, restored: bool = False) -> None:
+        self._origin = position  # where the next loop starts
+        self._restored = restored
+        self._stay = False  # set_epoch asked for the very epoch that the restored state had finished
+        self._loop: _Loop | None = None
+        self._unfinished = False  # whether the last loop stopped within an epoch
+        self._abandoned = 0
+
+    @cached_property
+    def _shard(self) -> tuple[int, int]:
+        shard = self._settings.shard
+        return find_shard() if isinstance(shard, str) else shard or (0, 1)
+
+    def __repr__(self) -> str:
+        settings = self._settings
+        return f"<Loader of {self._plan.source}: size={settings.size}, shuffle={settings.shuffle}, epoch={self.epoch}>"
+
+    def __len__(self) -> int:
+        """The batches in a whole loop, on every rank. It counts the rows, if they have not been counted."""
+        settings = self._settings
+        if settings.epochs is None:
+            raise TypeError("A loader with epochs=None never ends, so it has no length.")
+        with Workers(settings.threads, self._tally.clock) as workers:
+            rows = passes.count(self._plan, workers, block_size(settings.buffer))
+        return settings.epochs * shares.step_count(rows, self._shard[1], settings.size, settings.last)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to."""
+        return self._origin.epoch + (self._origin.finished and not self._stay)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop run that epoch: from its start, or from a position that was restored in it."""
+        epoch = check_integer("epoch", epoch, 0)
+        if self._restored and epoch in (self._origin.epoch, self._origin.epoch + self._origin.finished):
+            self._move_to(self._origin, restored=True)
+            self._stay = self._origin.finished and epoch == self._origin.epoch
+        else:
+            self._move_to(Position(epoch))
+
+    def __iter__(self) -> Iterator[Any]:
+        torch.refuse_workers(copied=self._process != os.getpid(), sharded=isinstance(self._settings.shard, tuple))
+        return self._run()
+
+    def _run(self) -> Iterator[Any]:
+        settings, tally, left = self._settings, self._tally, perf_counter()
+        if self._stay:
+            self._move_to(self._origin)
+            return
+        self._abandoned += self._unfinished
+        if self._unfinished and self._abandoned == 2:
+            warn(
+                f"Epoch {self.epoch} was left unfinished twice, and starts again with the same batches each time. "
+                "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
+            )
+        self._loop, self._unfinished = None, False
+        loop, clock = None, tally.clock
+        with (
+            Workers(settings.threads, clock) as readers,
+            Workers(settings.threads, clock) as pool,
+            Workers(1) as loader,
+        ):
+            events = iter(self._pipeline(readers, pool, loader))
+            with closing(events):
+                for event in events:
+                    if isinstance(event, EpochStart):
+                        position = event.position
+                        if loop is None:
+                            loop = self._loop = _Loop(position)
+                        finished = False
+                        continue
+                    assert loop is not None
+                    made, last = (None, not finished) if isinstance(event, EpochEnd) else event
+                    loop.steps += made is not None
+                    if last:
+                        finished = True
+                        loop.finish_epoch()
+                    if self._loop is loop and (last or made):  # else a newer loop, or a restored state, has taken over
+                        self._unfinished = not last
+                        if last:
+                            self._origin, self._restored, self._abandoned = position.after(0, finished=True), False, 0
+                    if made is not None:
+                        self._count(made)
+                        handed = perf_counter()
+                        tally.waited += handed - left
+                        yield made.batch
+                        left = perf_counter()
+                        tally.trained += left - handed
+
+    def _pipeline(self, readers: Workers, pool: Workers, loader: Workers) -> Pipeline:
+        plan, settings = self._plan, self._settings
+        start = self._origin.onward(settings.epochs)
+        schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
+        maker = BatchMaker(schedule.reading.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
+        # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
+        mapped = any(mapper.stage == "map" for mapper in self._mappers)
+        return Pipeline(schedule, maker, settings, pool, loader, 1 if plan.calls_user else 4 if mapped else 256)
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warnings:
+            self._warnings.add(topic)
+            warn(message)
+
+    def _count(self, made: Made) -> None:
+        tally = self._tally
+        tally.rows += made.rows
+        tally.batches += 1
+        if made.skipped:
+            tally.skipped += made.skipped
+            if len(tally.skip_reasons) < 10 and made.first_reason not in tally.skip_reasons:
+                tally.skip_reasons.append(made.first_reason)
+            self._warn_once("skipped", f"Skipping bad rows, which stats() counts. The first: {made.first_reason}")
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        settings = self._settings
+        order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
+        data = {"data": self._plan.source.fingerprint(), "plan": self._plan.fingerprint()}
+        return {**data, "shuffle": settings.shuffle, **order}
+
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """The position after the last batch handed over, as plain JSON data that is the same on every rank.
+
+        Behind a wrapper that prefetches, pass the `steps` that training has really taken since the loop began.
+        """
+        handed = self._loop.steps if self._loop else 0
+        steps = handed if steps is None else check_integer("steps, which counts this loop's batches,", steps, 0, handed)
+        position = self._loop.position(steps, self._settings.epochs) if self._loop else self._origin
+        return to_state(position, self._identity)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next loop continue from a saved state, with any number of ranks and any batch size."""
+        if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
+            state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
+        self._move_to(from_state(state, self._identity), restored=True)
+
+    def stats(self) -> dict[str, Any]:
+        """Rows a second, seconds per stage (summed over threads), the wait, skipped rows, and the bottleneck."""
+        return self._tally.report()
+
+    def _with(self, *mappers: Mapper) -> Loader:
+        other = copy.copy(self)
+        other._mappers, other._tally, other._warnings = (*self._mappers, *mappers), Tally(), set()
+        other._loop, other._unfinished = None, False
+        return other
+
+    def map(self, fn: Callable[..., Any], rng: bool = False) -> Loader:
+        """A new loader of `fn(batch)`, run on the worker threads.
+
+        With `rng`, it is `fn(batch, generator)`: a NumPy Generator that depends on the seed, epoch, rank and step.
+        """
+        if not callable(fn):
+            raise SchemaError(f"map takes a function, not {fn!r}.")
+        return self._with(Mapper(fn, rng))
+
+    def to_torch(self, device: Any = None) -> Loader:
+        """A new loader of tensors: dense (no copy), jagged nested, and sparse CSR. Text stays in NumPy arrays."""
+        converter = torch.Converter(device)
+        torch.register_as_iterable(Loader)
+        return self._with(Mapper(converter, stage="convert"))
+
+    def to_jax(self) -> Loader:
+        """A new loader of JAX arrays. Narrowing to 32 bits is an error if it would change a value."""
+        return self._with(Mapper(jax.Converter(), stage="convert"))
+
+    def to_tensorflow(self) -> Any:
+        """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop."""
+        settings = self._settings
+        start = self._origin.onward(settings.epochs)
+        whole = not (start.steps or start.lap or self._stay)  # else the first pass is shorter than the later ones
+        length = -1 if settings.epochs is None else len(self) if whole else None
+        if not self._mappers:
+            return tensorflow.dataset(
+                self, tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last), length
+            )
+        probe = self._with()
+        probe._move_to(Position())
+        probe._warnings = {"mixing", "skipped"}
+        return tensorflow.dataset(self, tensorflow.signature_of_batches(probe, padded=bool(settings.pad)), length)

@@ -1,0 +1,92 @@
+"""The arguments of `Frame.batches`, checked."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from feedframe.errors import SchemaError, check_choice, check_integer
+from feedframe.expr.shapes import padding_value
+from feedframe.schema import Ragged, Schema, item_of, type_of
+
+MOST_RANKS = 1 << 20
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def parse_bytes(name: str, value: int | str) -> int:
+    if isinstance(value, str):
+        if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*((?:[kmgt]i?)?)b?\s*", value.lower())):
+            raise SchemaError(f'{name} must be a number of bytes or a size such as "256MiB", not {value!r}.')
+        value = int(float(match[1]) * _UNITS[match[2]])
+    return check_integer(f"{name}, which counts bytes and not rows,", value, 4096)
+
+
+def _check_shard(shard: Any) -> tuple[int, int]:
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise SchemaError(f'shard must be (rank, world_size) or "auto", not {shard!r}.')
+    world_size = check_integer("world_size", shard[1], 1, MOST_RANKS)
+    return check_integer("rank", shard[0], 0, world_size - 1), world_size
+
+
+def find_shard() -> tuple[int, int]:
+    """(rank, world size), from whatever this process has set up. It imports no framework."""
+    torch = sys.modules.get("torch.distributed")
+    if torch and torch.is_available() and torch.is_initialized():
+        return torch.get_rank(), torch.get_world_size()
+    jax = sys.modules.get("jax")
+    if jax and jax.distributed.is_initialized():
+        return jax.process_index(), jax.process_count()
+    rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    if rank.isdecimal() and world_size.isdecimal():
+        return _check_shard((int(rank), int(world_size)))
+    raise SchemaError(
+        'shard="auto" found no ranks: neither torch.distributed nor jax.distributed is initialized, and RANK and '
+        "WORLD_SIZE are not both set. Start them before the first batch, or pass shard=(rank, world_size)."
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    size: int
+    shuffle: bool
+    seed: int
+    epochs: int | None
+    last: str
+    pad: Mapping[str, Any]
+    shard: tuple[int, int] | str | None
+    buffer: int
+    threads: int | None
+
+    @classmethod
+    def checked(cls, schema: Schema, size: int, *, shuffle: bool, seed: int, epochs: int | None, last: str,
+                pad: Mapping[str, Any] | None, shard: Any, buffer: int | str, threads: int | None) -> Settings:  # fmt: skip
+        for name in schema:
+            type_of(schema, name)
+        check_choice("shuffle", shuffle, (True, False))
+        check_choice("last", last, ("short", "drop", "fill"))
+        if not isinstance(pad, Mapping | None):
+            raise SchemaError('pad maps columns to the values to pad them with, as in pad={"ids": 0}.')
+        values = {}
+        for name, value in (pad or {}).items():
+            if not isinstance(type_ := type_of(schema, name), Ragged):
+                raise SchemaError(f"Only ragged columns are padded, and {name!r} is {type_}.")
+            values[name] = padding_value(value, item_of(type_).dtype)[()]
+        for added in [f"{name}_length" for name in values] + ["valid"] * (last == "fill"):
+            if added in schema:
+                raise SchemaError(f"The loader adds a column {added!r}, but the frame has one. Rename it.")
+        return cls(
+            size=check_integer("The batch size", size, 1, 2**31 - 1),
+            shuffle=bool(shuffle),
+            seed=check_integer("seed", seed, 0, 2**64 - 1),
+            epochs=None if epochs is None else check_integer("epochs", epochs, 1),
+            last=last,
+            pad=values,
+            shard=shard if shard is None or shard == "auto" else _check_shard(shard),
+            buffer=parse_bytes("buffer", buffer),
+            threads=None if threads is None else check_integer("threads", threads, 1, 1024),
+        )

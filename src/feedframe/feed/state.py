@@ -1,0 +1,84 @@
+"""A loader's position, and its saved form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from feedframe.errors import SchemaError, check_choice, check_integer
+from feedframe.feed.settings import MOST_RANKS
+from feedframe.feed.shares import Leg
+
+VERSION = 1  # of the fields below and of the order that they are a position in
+
+_MEANINGS = {
+    "data": "it was saved for other data (the files differ in number, order, size or content)",
+    "plan": "it was saved for another plan (the columns, expressions, filters or limits differ)",
+}
+
+
+@dataclass(frozen=True)
+class Position:
+    epoch: int = 0
+    legs: tuple[Leg, ...] = ()
+    finished: bool = False  # the epoch's last batch was handed over
+    lap: int = 0  # epochs that the loop had finished before this one
+
+    def entering(self, leg: Leg) -> Position:
+        """About to take steps with these arguments: the last leg goes on if it had the same."""
+        if self.legs and self.legs[-1]._replace(steps=0) == leg:
+            return self
+        return replace(self, legs=(*self.legs, leg))
+
+    def after(self, steps: int, *, finished: bool = False) -> Position:
+        if finished:
+            return Position(self.epoch, (), True, self.lap)
+        *earlier, leg = self.legs
+        return replace(self, legs=(*earlier, leg._replace(steps=leg.steps + steps)))
+
+    def onward(self, epochs: int | None) -> Position:
+        """The start of the next epoch, if this one is finished. `epochs` is how many one loop runs."""
+        if not self.finished:
+            return self
+        return Position(self.epoch + 1, lap=self.lap + 1 if epochs and self.lap + 1 < epochs else 0)
+
+    @property
+    def steps(self) -> int:
+        return sum(leg.steps for leg in self.legs)
+
+
+def to_state(position: Position, identity: Mapping[str, Any]) -> dict[str, Any]:
+    """`identity` is what decides the order. Nothing here is particular to a rank."""
+    legs = [list(leg) for leg in position.legs if leg.steps]
+    place = {"epoch": position.epoch, "finished": position.finished, "lap": position.lap, "legs": legs}
+    return {"version": VERSION, **identity, **place}
+
+
+def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise SchemaError("This is not a loader's state. Pass what state_dict() returned.")
+    if state["version"] != VERSION:
+        raise SchemaError(
+            f"The state has version {state['version']!r}, and this feedframe reads {VERSION}. Upgrade it."
+        )
+    try:
+        differences = [
+            _MEANINGS.get(key) or f"it has {key}={state[key]!r} and the loader has {key}={value!r}"
+            for key, value in identity.items()
+            if state[key] != value
+        ]
+        check_choice("finished", state["finished"], (True, False))
+        epoch, lap = check_integer("epoch", state["epoch"], 0), check_integer("lap", state["lap"], 0)
+        position = Position(epoch, tuple(_leg(*leg) for leg in state["legs"]), bool(state["finished"]), lap)
+    except (KeyError, TypeError, SchemaError) as error:
+        raise SchemaError(f"The state is damaged: {error!r}.") from None
+    if differences:
+        raise SchemaError(f"The state does not fit this loader: {'; '.join(differences)}.")
+    return position
+
+
+def _leg(world_size: Any, size: Any, last: Any, steps: Any) -> Leg:
+    check_choice("last", last, ("short", "drop", "fill"))
+    world_size = check_integer("world size", world_size, 1, MOST_RANKS)
+    return Leg(world_size, check_integer("batch size", size, 1), last, check_integer("steps", steps, 1))

@@ -1,0 +1,82 @@
+"""Frames over data in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns import foreign
+from feedframe.columns.layout import Column
+from feedframe.errors import SchemaError
+from feedframe.frame import Frame
+from feedframe.schema import Unsupported
+from feedframe.sources.memory import Memory
+
+
+def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None) -> Frame:
+    """From (name, column, type); an Unsupported column is None."""
+    data, schema = {}, {}
+    for name, column, type_ in columns:
+        if name in schema:
+            raise SchemaError(f"Two columns are called {name!r}. Rename one.")
+        schema[name] = type_
+        if column is not None:
+            data[name] = column
+            if len(column) != (rows := len(column) if rows is None else rows):
+                raise SchemaError(f"Column {name!r} has {len(column):,} rows, but those before it have {rows:,}.")
+    return Frame._of(Memory(data, schema, rows or 0))
+
+
+def _named(name: Any, data: Any) -> tuple[str, Column, Any]:
+    if not isinstance(name, str):
+        raise SchemaError(f"A column's name is a string, not {name!r}.")
+    try:
+        return name, *foreign.from_any(data)
+    except SchemaError as error:
+        raise SchemaError(f"Column {name!r} cannot be used. {error}") from None
+
+
+def from_arrays(data: Any) -> Frame:
+    """A dict of arrays (NumPy, lists, RaggedArray, SciPy sparse), a record array, or one array as column `value`.
+
+    NumPy arrays are not copied, so leave them unchanged while the frame is in use.
+
+    >>> from_arrays({"x": [1, 2], "ids": [[7], [8, 9]]}).schema["ids"]
+    Ragged('int64')
+    """
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    if hasattr(data, "columns") and not isinstance(data, Mapping):
+        raise SchemaError("This is a table. Use from_pandas or from_arrow, which keep its columns.")
+    return _frame(_named(*item) for item in (data if isinstance(data, Mapping) else {"value": data}).items())
+
+
+def from_pandas(df: Any, *, index: bool = False) -> Frame:
+    """A pandas DataFrame, and with `index`, its index as columns. Names become strings; NaN in floats stays NaN."""
+    if not hasattr(df, "iloc") or df.ndim != 2:
+        raise SchemaError(f"from_pandas takes a pandas DataFrame, not a {type(df).__name__}.")
+    if index:
+        df = df.reset_index(allow_duplicates=True)
+
+    def name_of(label: Any) -> str:
+        return ".".join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
+
+    return _frame((_named(name_of(label), series) for label, series in df.items()), len(df))
+
+
+def from_arrow(table: Any) -> Frame:
+    """A pyarrow Table, or any Arrow stream (Polars, DuckDB), read into memory. A struct gives a column per member."""
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise SchemaError(f"from_arrow takes an Arrow table or stream, not a {type(table).__name__}.")
+    table = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table).read_all()
+    return _frame(
+        (
+            (".".join(path), None if isinstance(type_, Unsupported) else foreign.leaf(column, path, type_), type_)
+            for field, column in zip(table.schema, table.columns)
+            for path, type_ in foreign.leaves(field)
+        ),
+        table.num_rows,
+    )

@@ -1,0 +1,74 @@
+"""The arguments of `read_csv`, checked."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass, replace
+from typing import Any
+
+from feedframe.errors import SchemaError, check_choice, check_integer
+
+# Missing, in a column that is not text. In a text column they are words like any other.
+NULL_WORDS = (
+    "NA", "N/A", "n/a", "na", "Na", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "null", "Null", "None", "none", "NaT",
+    "\\N", "?", "nan", "NaN",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Options:
+    header: bool
+    names: Any
+    delimiter: str | None
+    null_values: Any
+    skip_rows: int | None
+    skip_footer: int | None
+    skip_empty_rows: bool | None
+    skip_initial_space: bool | None
+    quote_char: str | None
+    comment_prefix: str | None
+    decimal_comma: bool | None
+    thousands: str | None
+    dayfirst: bool | None
+    date_format: str | None
+    encoding: str
+
+    @classmethod
+    def checked(cls, **arguments: Any) -> Options:
+        options = cls(**arguments)
+        if not isinstance(options.header, bool):
+            raise SchemaError(f"header is True or False, not {options.header!r}. To skip lines, pass skip_rows=.")
+        for name in ("skip_empty_rows", "skip_initial_space", "decimal_comma", "dayfirst"):
+            check_choice(name, arguments[name], (True, False, None))
+        for name in ("skip_rows", "skip_footer"):
+            if arguments[name] is not None:
+                check_integer(name, arguments[name], 0, 1_000_000)
+        for name in ("delimiter", "quote_char", "comment_prefix", "thousands"):
+            mark = arguments[name]
+            if mark is not None and not (
+                isinstance(mark, str) and len(mark) == 1 and mark.isascii() and mark not in "\r\n"
+            ):
+                raise SchemaError(f"{name} must be one ASCII character, not {mark!r}.")
+        if options.thousands == "." and options.decimal_comma is None:
+            options = replace(options, decimal_comma=True)
+        if options.thousands == ("," if options.decimal_comma else "."):
+            raise SchemaError("thousands cannot be the decimal mark.")
+        nulls = [options.null_values] if isinstance(options.null_values, str) else list(options.null_values or ())
+        names = None if options.names is None else tuple(options.names)
+        if isinstance(options.names, str) or not all(isinstance(text, str) for text in (*nulls, *(names or ()))):
+            raise SchemaError("names and null_values are lists of strings.")
+        try:
+            "".encode(options.encoding)  # unlike codecs.lookup, this refuses codecs that are not for text
+        except (LookupError, TypeError):
+            raise SchemaError(f"{options.encoding!r} is not a text encoding.") from None
+        encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
+        return replace(options, null_values=tuple(nulls), names=names, encoding=encoding)
+
+    def spelling(self) -> tuple[int, int, tuple[str, ...], tuple[str, ...], bool]:
+        """As the native decoder takes it."""
+        decimal = ord("," if self.decimal_comma else ".")
+        return decimal, code_of(self.thousands), self.null_values, NULL_WORDS, self.skip_empty_rows is None
+
+
+def code_of(mark: str | None) -> int:
+    return -1 if mark is None else ord(mark)

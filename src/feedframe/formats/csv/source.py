@@ -1,0 +1,138 @@
+"""Reading the rows of CSV files whose layout and types are known."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedframe import _native, limits
+from feedframe.columns import casting
+from feedframe.columns.decoded import NativeColumn, parts_of
+from feedframe.columns.layout import Column, Columns, Parts, join
+from feedframe.errors import BadRows, Fault, Location, SchemaError
+from feedframe.formats.csv.dates import Dates, parse_column
+from feedframe.formats.csv.layout import Layout, open_text
+from feedframe.formats.csv.options import NULL_WORDS, Options
+from feedframe.schema import Dense, Schema, kind_of
+from feedframe.sources.files import File
+from feedframe.sources.records import RecordRows, RecordSource, Spans
+from feedframe.sources.streams import Stream
+
+# The native FieldType, and the dtype it gives. The third refuses leading zeros.
+_FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "bool")
+_UNWANTED, _SPARE = -1, -2
+
+
+def _field_type(name: str, type_: Any, inferred: bool) -> int:
+    if not isinstance(type_, Dense) or type_.shape or kind_of(type_.dtype) in "cm":
+        raise SchemaError(f"A CSV field cannot hold column {name!r} as {type_}. Read it as text, or use ff.stack.")
+    if kind_of(type_.dtype) in "USM":
+        return 0
+    if type_.dtype in _FIELD_TYPES:
+        return _FIELD_TYPES.index(type_.dtype) + (inferred and type_.dtype == "int64")
+    return _FIELD_TYPES.index("float64" if type_.dtype == "float16" else "int64")
+
+
+class CsvSource(RecordSource):
+    name = "read_csv"
+    limit = limits.CSV_ROW_BYTES
+
+    def __init__(self, files: Sequence[File], layouts: Sequence[Layout], options: Options, on_error: str,
+                 schema: Schema, dates: Mapping[str, Dates], inferred: Collection[str]) -> None:  # fmt: skip
+        super().__init__(files, on_error)
+        self.layouts, self.options, self.schema, self._dates = layouts, options, schema, dates
+        self.footer = options.skip_footer or 0
+        self._field_types = {name: _field_type(name, type_, name in inferred) for name, type_ in schema.items()}
+        shapes: dict[Layout, int] = {}
+        self._shape_of_file = np.array([shapes.setdefault(layout._replace(start=0), len(shapes)) for layout in layouts])
+        self._shapes = list(shapes)
+
+    def open(self, file: int) -> Stream:
+        stream = open_text(self.files[file], self.options.encoding)
+        stream.skip_to(self.layouts[file].start)
+        return stream
+
+    def split(self, file: int, data: np.ndarray, bounds: np.ndarray, final: bool) -> Spans:
+        return _native.split_csv(data, bounds, final, self.layouts[file].dialect)
+
+    def framing(self, file: int) -> Any:
+        return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding
+
+    def decoding(self) -> Any:
+        return repr(self.options), self._shapes, self._dates, self._field_types
+
+    def location(self, file: int, record: int | None, offset: int) -> Location:
+        stream, line, last = open_text(self.files[file], self.options.encoding), 1, b""
+        while text := stream.read(min(offset - stream.position, 1 << 22)).tobytes():
+            line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n") - (last + text[:1] == b"\r\n")
+            last = text[-1:]
+        return Location(self.files[file].path, record, line, offset)
+
+    def decode_fields(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str],
+                      all_faults: bool) -> tuple[list[NativeColumn], list[Fault]]:  # fmt: skip
+        numbers = {name: number for number, name in enumerate(columns)}
+        used, shape_of_run = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
+        shapes = [self._shapes[number] for number in used]
+        layouts = [(s.dialect, [numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare) for s in shapes]
+        shape_of = shape_of_run[rows.runs_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
+        types = [self._field_types[name] for name in columns]
+        records, spelling = rows.records(positions), self.options.spelling()
+        decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
+        return decoded, [self._describe(*f, columns, shapes[shape_of[f[0]] if len(shape_of) else 0]) for f in faults]
+
+    def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+        decoded, faults = self.decode_fields(rows, positions, columns, self._skips)
+        if faults:
+            raise BadRows(faults)
+        results = {}
+        for name, column in zip(columns, decoded):
+            try:
+                results[name] = self._column(name, column)
+            except BadRows as bad:
+                raise bad.in_column(name) from None
+        return results
+
+    def _column(self, name: str, decoded: NativeColumn) -> Column:
+        type_, found = self.schema[name], _FIELD_TYPES[self._field_types[name]]
+        if decoded[-1] is None and found == type_.dtype != "bytes":
+            return decoded[0].view(found)
+        parts = parts_of(decoded, found)
+        if kind_of(type_.dtype) in "UM":
+            parts, found = as_text(parts), "str"
+        if name in self._dates:
+            parts, found = parse_column(parts, self._dates[name], type_.dtype, NULL_WORDS), type_.dtype
+        return join(casting.with_default(casting.cast(parts, found, type_.dtype), type_))
+
+    def _describe(
+        self, row: int, column: int, code: str, detail: bytes, columns: Sequence[str], layout: Layout
+    ) -> Fault:
+        if code == "empty_row":
+            remedy = "To leave such rows out, pass skip_empty_rows=True; to keep them as missing values, False."
+            return Fault(row, f"the row has nothing but delimiters. {remedy}")
+        if code == "quote":
+            return Fault(row, "a quote opens and does not close. If quotes are plain text here, pass quote_char=None.")
+        text = detail.decode(errors="replace")
+        if code == "fields":
+            remedy = 'Quote fields that hold the delimiter, or pass delimiter=, skip_footer= or on_error="skip".'
+            return Fault(row, f"expected {len(layout.names)} fields, but found {text}. {remedy}")
+        name, dtype = columns[column], self.schema[columns[column]].dtype
+        wider = (
+            "float64"
+            if kind_of(dtype) in "iu" and re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?(?<![-+.])", text)
+            else "str"
+        )
+        if text.isdigit():  # leading zeros, or too many digits
+            wider = "str"
+        remedy = f"Pass schema_overrides={{{name!r}: {wider!r}}}; or null_values=[{text!r}], if it means missing."
+        return Fault(row, f"expected {dtype}, but found {text!r}. {remedy}", name)
+
+
+def as_text(parts: Parts) -> Parts:
+    try:
+        return casting.cast(parts, "bytes", "str")
+    except BadRows as bad:
+        remedy = 'Pass the file\'s encoding, as in encoding="cp1252".'
+        raise BadRows(f._replace(message=f"{f.message.rpartition(' Read ')[0]} {remedy}") for f in bad.faults) from None

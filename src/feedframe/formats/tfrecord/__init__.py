@@ -1,0 +1,41 @@
+"""TFRecord files of Examples, SequenceExamples or any bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from feedframe.errors import SchemaError, check_choice
+from feedframe.formats.tfrecord.inference import infer_features
+from feedframe.formats.tfrecord.source import ExampleSource, TFRecordSource
+from feedframe.frame import Frame
+from feedframe.schema import Schema, as_schema
+from feedframe.sources.paths import Paths, find_files
+
+
+def read_tfrecord(
+    paths: Paths,
+    *,
+    record: str = "example",
+    schema: Schema | None = None,
+    schema_overrides: Schema | None = None,
+    on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
+) -> Frame:
+    """TFRecord files: plain, gzip or zlib, told apart by content. Both CRCs of every record read are checked.
+
+    record: "example", "sequence_example", or "bytes" for the payloads as they are, in a column `record`.
+    schema: exactly the columns to read. Without it they are inferred, and a key that the sample missed is an error.
+    schema_overrides: types for some columns; the rest are inferred.
+    on_error: "skip" leaves out damaged records and those that do not fit the schema, and reports them.
+    """
+    check_choice("record", record, ("example", "sequence_example", "bytes"))
+    raw = TFRecordSource(find_files(paths, storage_options), on_error)
+    if record == "bytes":
+        if schema or schema_overrides:
+            raise SchemaError('record="bytes" has one column, "record", and takes no schema.')
+        return Frame._of(raw)
+    given = as_schema(schema) | as_schema(schema_overrides, "schema_overrides")
+    sequence = record == "sequence_example"
+    features = infer_features(raw, given, sequence=sequence, complete=schema is not None)
+    return Frame._of(ExampleSource(raw.files, on_error, features, sequence=sequence, strict=schema is None))

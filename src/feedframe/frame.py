@@ -1,0 +1,311 @@
+"""The Frame: which rows and which columns."""
+
+from __future__ import annotations
+
+import html
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NoReturn, overload
+
+import pyarrow as pa
+
+from feedframe import display
+from feedframe.columns import batches
+from feedframe.columns.foreign import arrow_field, from_any
+from feedframe.columns.layout import Columns, as_arrow
+from feedframe.errors import (
+    FeedframeError,
+    Location,
+    SchemaError,
+    check_integer,
+    listing,
+    no_such_column,
+)
+from feedframe.expr import Expr, as_expr, col, lit
+from feedframe.expr.tree import column_name
+from feedframe.feed.loader import Loader
+from feedframe.feed.settings import Settings
+from feedframe.outputs import pandas
+from feedframe.plan import passes, splitting
+from feedframe.plan.concat import Concat
+from feedframe.plan.reading import Reading
+from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
+from feedframe.schema import Schema, Unsupported, as_schema, type_of, without_default
+from feedframe.sources.contract import Stored
+from feedframe.sources.memory import Memory
+from feedframe.workers import Workers
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 5, 40
+
+
+class Frame:
+    """A lazy table. Every method returns a new frame, and nothing is read until rows are asked for.
+
+    Get one from a `read_*` or `from_*` function.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        if not isinstance(plan, Plan):
+            raise SchemaError("A Frame comes from a function such as ff.read_csv or ff.from_arrays.")
+        self._plan = plan
+
+    @classmethod
+    def _of(cls, source: Stored) -> Frame:
+        return cls(Plan.of(source))
+
+    def _then(self, step: Step) -> Frame:
+        return Frame(self._plan.then(step))
+
+    # Looking
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The type of each column."""
+        return MappingProxyType(self._plan.schema)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._plan.schema)
+
+    def count(self) -> int:
+        """The number of rows. It takes a pass over record files and over filters, which is cached."""
+        with Workers() as workers:
+            return passes.count(self._plan, workers)
+
+    def head(self, n: int = 5) -> Frame:
+        """The first `n` rows. Only the start of the data is read."""
+        return self.limit(n)
+
+    def explain(self) -> str:
+        """The plan, a step on each line, and the stored columns that it reads."""
+        with Workers(1) as workers:
+            read = Reading(
+                self._plan, [n for n, t in self.schema.items() if not isinstance(t, Unsupported)], 1, workers
+            ).inputs
+        first = f"{self._plan.source}, reading {len(read)} of {len(self._plan.source.schema)} columns: {listing(read)}"
+        return "\n".join([first, *map(repr, self._plan.steps[1:])])
+
+    def locate(self, index: int) -> Location:
+        """Where this frame's row number `index` is stored: its `path` and `row`, and its `line` or `offset`."""
+        with Workers() as workers:
+            if check_integer("index", index, 0) >= (rows := passes.count(self._plan, workers)):
+                raise SchemaError(f"There is no row {index}: the frame has {rows:,}.")
+            return passes.locate(self._plan, int(index), workers)
+
+    def _preview(self) -> tuple[list[list[str]], str]:
+        """The cells of the first rows, and a note to go below them."""
+        schema = dict(itertools.islice(self.schema.items(), _SHOWN_COLUMNS))
+        note = f"and {len(self.schema) - len(schema):,} more columns" if len(self.schema) > len(schema) else ""
+        limits = [step.rows for step in self._plan.steps if isinstance(step, Limit)]
+        in_memory = isinstance(self._plan.source, Memory) and self._plan.source.rows <= 60
+        shown = 60 if in_memory or min(limits, default=61) <= 60 else _SHOWN_ROWS
+        usable = [name for name, type_ in schema.items() if not isinstance(type_, Unsupported)]
+        try:
+            columns, rows = passes.gather(self._project(usable).limit(shown + 1)._plan)
+        except FeedframeError as error:
+            return display.cells(schema, {}, 0), f"The rows cannot be shown. {error}"
+        cells = display.cells(schema, {name: column[:shown] for name, column in columns.items()}, min(rows, shown))
+        return cells, note or ("..." if rows > shown else "")
+
+    def __repr__(self) -> str:
+        cells, note = self._preview()
+        return "\n".join(filter(None, [display.text_table(cells) or "Frame with no columns", note]))
+
+    def _repr_html_(self) -> str:
+        cells, note = self._preview()
+        return f"{display.html_table(cells)}<p>{html.escape(note)}</p>"
+
+    # Choosing columns
+
+    @overload
+    def __getitem__(self, key: str) -> Expr: ...
+    @overload
+    def __getitem__(self, key: Sequence[str] | Expr) -> Frame: ...
+    def __getitem__(self, key: Any) -> Expr | Frame:
+        """`frame["x"]` is a column, `frame[["x", "y"]]` selects, and `frame[condition]` filters."""
+        if isinstance(key, str):
+            type_of(self.schema, key)
+            return col(key)
+        if isinstance(key, Expr):
+            return self.filter(key)
+        if isinstance(key, list | tuple) and all(isinstance(name, str) for name in key):
+            return self.select(key)
+        raise SchemaError("A frame is indexed by a name, a list of names or a condition. For rows, use head or limit.")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.schema
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A frame is not iterable. Loop over frame.batches(size) or frame.columns.")
+
+    def _project(self, names: Iterable[str]) -> Frame:
+        return self._then(Project(self._plan.schema, {name: name for name in names}, False))
+
+    def select(self, /, *names: str | Expr | Iterable[str | Expr], **computed: Any) -> Frame:
+        """Only these columns, in this order. Keywords add computed ones, as in `assign`."""
+        chosen = _names(names)
+        if (repeated := _repeated([*chosen, *computed])) is not None:
+            raise SchemaError(f"Column {repeated!r} is selected twice.")
+        columns: dict[str, Any] = {name: name for name in chosen} | {
+            name: self._expression(v) for name, v in computed.items()
+        }
+        return self._then(Project(self._plan.schema, columns, False))
+
+    def drop(self, *names: str | Expr | Iterable[str | Expr]) -> Frame:
+        """Without these columns."""
+        dropped = set(self._existing(_names(names)))
+        return self._project(name for name in self.schema if name not in dropped)
+
+    def rename(self, names: Mapping[str, str]) -> Frame:
+        """With new names, given as {old: new}."""
+        if not isinstance(names, Mapping) or not all(isinstance(name, str) for name in names.values()):
+            raise SchemaError('rename takes a dict of names, as in rename({"old": "new"}).')
+        self._existing(names)
+        renamed = [names.get(name, name) for name in self.schema]
+        if (repeated := _repeated(renamed)) is not None:
+            raise SchemaError(f"Two columns would be called {repeated!r}.")
+        return self._then(Project(self._plan.schema, dict(zip(renamed, self.schema)), False))
+
+    def assign(self, columns: Mapping[str, Any] | None = None, /, **more: Any) -> Frame:
+        """With columns added or replaced. Each is an expression over the columns as they were, or a constant."""
+        if not isinstance(columns, Mapping | None) or not all(isinstance(name, str) for name in columns or ()):
+            raise SchemaError("assign takes keywords, or a dict from names to expressions.")
+        expressions = {name: self._expression(value) for name, value in {**(columns or {}), **more}.items()}
+        return self._then(Project(self._plan.schema, expressions, True))
+
+    def _expression(self, value: Any) -> Expr:
+        if not isinstance(value, Expr | str | bytes) and hasattr(value, "__len__"):
+            raise SchemaError("An array cannot be assigned to a lazy frame. For the same one in each row, use ff.lit.")
+        return lit(value)
+
+    def _existing(self, names: Iterable[str]) -> Iterable[str]:
+        for name in names:
+            if name not in self.schema:
+                raise no_such_column(name, self.schema)
+        return names
+
+    def with_index(self, name: str = "index") -> Frame:
+        """With a column that numbers the rows from 0, as they are at this point."""
+        return self._then(WithIndex(self._plan.schema, name))
+
+    def map_batches(self, fn: Callable[[dict[str, Any]], Mapping[str, Any]], *, schema: Schema | None = None) -> Frame:
+        """The columns that `fn` returns for a dict of arrays, with the same rows in the same order.
+
+        A row's result must depend on that row alone. Without `schema`, `fn` is called now on the first rows.
+        """
+        if not callable(fn):
+            raise SchemaError(f"map_batches takes a function, not {fn!r}.")
+        before = {name: type_of(self.schema, name) for name in self.schema}
+        after = {name: without_default(type_) for name, type_ in as_schema(schema).items()}
+        if schema is None:
+            columns, rows = passes.gather(self.limit(32)._plan, lambda c: batches.refuse_null_integers(c, before))
+            for name, data in call_on_batch(fn, columns, before, rows).items():
+                try:
+                    column, after[name] = from_any(data)
+                    if len(column) != rows:
+                        raise SchemaError(f"It has {len(column)} rows in place of {rows}. To drop rows, use filter.")
+                except SchemaError as error:
+                    raise SchemaError(f"The function returned a column {name!r} that cannot be used. {error}") from None
+        return self._then(MapBatches(before, fn, after, schema is not None))
+
+    # Choosing rows
+
+    def filter(self, condition: Expr) -> Frame:
+        """The rows for which the condition is true, and so not null."""
+        if not isinstance(condition, Expr):
+            raise SchemaError(f'filter takes an expression, such as ff.col("x") > 0, not a {type(condition).__name__}.')
+        return self._then(Filter(self._plan.schema, condition))
+
+    def limit(self, n: int) -> Frame:
+        """The first `n` rows."""
+        return self._then(Limit(self._plan.schema, check_integer("n", n, 0)))
+
+    def split(
+        self, by: str | Expr, proportion: float | Sequence[float], *, salt: str | None = None
+    ) -> tuple[Frame, ...]:
+        """Divides the rows by a hash of `by`, so that a key falls on the same side on any machine and in any data.
+
+        One proportion gives (left, right). A list that adds up to 1 gives a frame for each.
+        """
+        return tuple(map(Frame, splitting.split(self._plan, as_expr(by), proportion, salt)))
+
+    # Getting rows out
+
+    def batches(
+        self,
+        size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        epochs: int | None = 1,
+        last: str = "short",
+        pad: Mapping[str, Any] | None = None,
+        shard: tuple[int, int] | str | None = None,
+        buffer: int | str = "256MiB",
+        threads: int | None = None,
+    ) -> Loader:
+        """A Loader of dicts of arrays, `size` rows at a time.
+
+        shuffle, seed: a new order in each epoch, and the same orders for the same seed and `buffer`.
+        epochs: how many one loop runs; None never ends.
+        last: "short" keeps every row, "drop" gives only full batches, and "fill" adds filler and a column `valid`.
+        pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
+        shard: (rank, world_size) or "auto". All ranks take the same number of steps.
+        buffer: the memory for shuffling and prefetching, in bytes.
+        """
+        options = {"shuffle": shuffle, "seed": seed, "epochs": epochs, "last": last, "pad": pad, "shard": shard}
+        return Loader(self._plan, Settings.checked(self.schema, size, **options, buffer=buffer, threads=threads))  # type: ignore[arg-type]
+
+    def materialize(self) -> Frame:
+        """The same rows, in memory."""
+        columns, rows = passes.gather(self._plan)
+        return Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
+
+    def collect(self) -> dict[str, Any]:
+        """Every row, as one NumPy batch."""
+        schema = self._plan.schema
+        columns, rows = passes.gather(self._plan, lambda chunk: batches.refuse_null_integers(chunk, schema))
+        return batches.cut(columns, schema, [0, rows])[0]
+
+    def _arrow_reader(self) -> pa.RecordBatchReader:
+        schema = pa.schema([arrow_field(name, type_of(self.schema, name)) for name in self.schema])
+
+        def record_batch(columns: Columns, _: int) -> pa.RecordBatch:
+            return pa.record_batch([as_arrow(column) for column in columns.values()], schema=schema)
+
+        return pa.RecordBatchReader.from_batches(schema, passes.scan(self._plan, self.columns, record_batch))
+
+    def to_arrow(self) -> pa.Table:
+        """Every row, as an Arrow table, nulls included."""
+        return self._arrow_reader().read_all()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Lets Polars, DuckDB and pyarrow stream the frame."""
+        return self._arrow_reader().__arrow_c_stream__(requested_schema)
+
+    def to_pandas(self) -> Any:
+        """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types."""
+        return pandas.data_frame(self.to_arrow())
+
+
+def concat(frames: Iterable[Frame]) -> Frame:
+    """The rows of each frame in turn. They need the same columns and types, in any order."""
+    items = [] if isinstance(frames, Frame) else list(frames)
+    if not items or not all(isinstance(frame, Frame) for frame in items):
+        raise SchemaError("concat takes a list of one or more frames.")
+    return Frame._of(Concat([frame._plan for frame in items]))
+
+
+def _names(arguments: Iterable[Any]) -> list[str]:
+    flat = [item for a in arguments for item in (a if isinstance(a, Iterable) and not isinstance(a, str) else [a])]
+    names = [column_name(item) if isinstance(item, Expr) else item for item in flat]
+    for item, name in zip(flat, names):
+        if not isinstance(name, str):
+            raise SchemaError(f"Expected a column's name, not {item!r}. Name an expression, as in select(y=...).")
+    return names  # type: ignore[return-value]
+
+
+def _repeated(names: Sequence[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,0 +1,1 @@
+"""From NumPy batches to each framework's types. A framework is imported only when its converter is made."""

@@ -1,0 +1,206 @@
+"""Column types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from feedframe.errors import SchemaError, check_integer, no_such_column
+
+TEXT = ("str", "bytes")
+_TIME_UNITS = ("s", "ms", "us", "ns")
+
+
+def dtype_name(dtype: Any) -> str:
+    """The one spelling of a dtype: NumPy's name, "str" or "bytes"."""
+    try:
+        parsed = np.dtype(np.void if dtype is None else dtype)
+    except (TypeError, ValueError):
+        parsed = np.dtype(np.void)
+    if parsed.kind in "UT":
+        return "str"
+    if parsed.kind == "S":
+        return "bytes"
+    if parsed.kind in "Mm":
+        unit = np.datetime_data(parsed)[0]
+        if unit in _TIME_UNITS or parsed.name == "datetime64[D]":
+            return parsed.name
+        return parsed.name.partition("[")[0] + ("[us]" if unit == "generic" else "[s]")
+    if parsed.kind in "biufc" and parsed.char not in "gG":
+        return parsed.name
+    raise SchemaError(f'{dtype!r} is not a dtype that a column can have. Use a NumPy name, "str" or "bytes".')
+
+
+def kind_of(dtype: str) -> str:
+    """NumPy's letter for the dtype: one of "biufcMm", "U" for str or "S" for bytes."""
+    return np.dtype(dtype).kind
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, list | tuple) else (shape,)
+    return tuple(check_integer("Each size in a shape", size, 0, 2**31 - 1) for size in sizes)
+
+
+def _call(name: str, dtype: object, **options: object) -> str:
+    given = "".join(f", {key}={value!r}" for key, value in options.items() if value is not None and value != ())
+    return f"{name}({dtype!r}{given})"
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Dense:
+    """A scalar or a fixed-shape tensor in each row. A reader puts `default` in place of a missing value."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    default: Any
+
+    def __init__(self, dtype: Any, shape: Any = (), default: Any = None) -> None:
+        object.__setattr__(self, "dtype", dtype_name(dtype))
+        object.__setattr__(self, "shape", as_shape(shape))
+        if isinstance(default, list | tuple | np.ndarray):
+            flat = np.ravel(np.asarray(default, dtype=object)).tolist()
+            if len(flat) != math.prod(self.shape):
+                raise SchemaError(f"The default has {len(flat)} values, but the shape is {self.shape}.")
+            default = tuple(flat) if self.shape else flat[0]
+        object.__setattr__(self, "default", default)
+        if default is not None:
+            constant(default, self.dtype)
+
+    def __repr__(self) -> str:
+        return _call("Dense", self.dtype, shape=self.shape, default=self.default)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Ragged:
+    """A list of any length in each row. Its items have `shape`, or are lists again: `Ragged(Ragged("int64"))`."""
+
+    dtype: Any  # a dtype's name, or a Ragged
+    shape: tuple[int, ...]
+
+    def __init__(self, dtype: Any, shape: Any = ()) -> None:
+        object.__setattr__(self, "dtype", dtype if isinstance(dtype, Ragged) else dtype_name(dtype))
+        object.__setattr__(self, "shape", as_shape(shape))
+        if isinstance(dtype, Ragged) and self.shape:
+            raise SchemaError("Give the shape to the innermost Ragged.")
+
+    def __repr__(self) -> str:
+        return _call("Ragged", self.dtype, shape=self.shape)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Sparse:
+    """A sparse vector of length `size` in each row."""
+
+    dtype: str
+    size: int
+
+    def __init__(self, dtype: Any, size: int) -> None:
+        object.__setattr__(self, "dtype", dtype_name(dtype))
+        object.__setattr__(self, "size", check_integer("size", size, 1))
+        if kind_of(self.dtype) not in "biuf" or self.dtype == "float16":
+            raise SchemaError(f"A sparse column holds bool, integers, float32 or float64, not {self.dtype}.")
+
+    def __repr__(self) -> str:
+        return f"Sparse({self.dtype!r}, {self.size})"
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A stored type that no batch can hold. It is an error only where the column is used."""
+
+    stored: str
+    remedy: str = ""
+
+    def refusal(self, name: str) -> SchemaError:
+        return SchemaError(
+            f"Column {name!r} is stored as {self.stored}, which no batch can hold. "
+            f"Leave it out with .drop({name!r}){self.remedy}."
+        )
+
+
+ColumnType = Dense | Ragged | Sparse
+Schema = Mapping[str, Any]  # of ColumnType, or Unsupported
+
+
+def depth_of(type_: ColumnType) -> int:
+    """How many levels of lists lie above the items."""
+    if isinstance(type_, Ragged):
+        return 1 + (depth_of(type_.dtype) if isinstance(type_.dtype, Ragged) else 0)
+    return int(isinstance(type_, Sparse))
+
+
+def item_of(type_: ColumnType) -> Dense:
+    """What the innermost lists hold; for a dense column, what a row holds."""
+    while isinstance(type_.dtype, Ragged):
+        type_ = type_.dtype
+    if isinstance(type_, Dense) and type_.default is None:
+        return type_
+    return Dense(type_.dtype, () if isinstance(type_, Sparse) else type_.shape)
+
+
+def nested(item: Dense, depth: int) -> Dense | Ragged:
+    """`depth` levels of lists around the item."""
+    if depth == 0:
+        return item
+    return Ragged(item.dtype, item.shape) if depth == 1 else Ragged(nested(item, depth - 1))
+
+
+def with_dtype(type_: ColumnType, dtype: Any) -> ColumnType:
+    if isinstance(type_, Sparse):
+        return Sparse(dtype, type_.size)
+    return nested(Dense(dtype, item_of(type_).shape), depth_of(type_))
+
+
+def without_default(type_: Any) -> Any:
+    return replace(type_, default=None) if isinstance(type_, Dense) and type_.default is not None else type_
+
+
+def constant(value: Any, dtype: str) -> np.ndarray:
+    """The value or values as `dtype` (objects, for text), if they fit it exactly. Floats may round to the nearest."""
+    kind = kind_of(dtype)
+    try:
+        if dtype in TEXT:
+            items = np.array(value, dtype=object)
+            encoded = [item.encode() if isinstance(item, str) else bytes(memoryview(item)) for item in items.flat]
+            return np.array([item.decode() for item in encoded] if kind == "U" else encoded, object).reshape(
+                items.shape
+            )
+        given = np.asarray(value, dtype="M8" if kind == "M" else "m8" if kind == "m" else None)
+        with np.errstate(invalid="ignore", over="raise"):
+            converted = np.asarray(value, dtype=dtype) if given.dtype.kind in "biufcMm" else None
+        if converted is not None and (kind in "fc" or np.array_equal(converted, given, equal_nan=True)):
+            return converted
+    except (TypeError, ValueError, ArithmeticError):
+        pass
+    raise SchemaError(f"{value!r} is not a value of type {dtype}.")
+
+
+def as_schema(schema: Mapping[str, Any] | None, argument: str = "schema") -> dict[str, Any]:
+    """A user's schema, in which a bare dtype stands for a Dense scalar."""
+    if schema is None:
+        return {}
+    if not isinstance(schema, Mapping) or not all(isinstance(name, str) for name in schema):
+        raise SchemaError(f'{argument} must be a dict from column names to types, such as {{"price": "float32"}}.')
+    return {name: t if isinstance(t, ColumnType | Unsupported) else Dense(t) for name, t in schema.items()}
+
+
+def choose_schema(stored: Schema, schema: Schema | None, overrides: Schema | None) -> dict[str, Any]:
+    """What to read from files that name their own columns: exactly `schema`, or all, with `overrides` applied."""
+    given = as_schema(schema) | as_schema(overrides, "schema_overrides")
+    for name, type_ in given.items():
+        if name not in stored and getattr(type_, "default", None) is None:
+            raise no_such_column(name, stored)
+    return given if schema is not None else {**stored, **given}
+
+
+def type_of(schema: Schema, name: str) -> ColumnType:
+    """The type of a column that is about to be used."""
+    if name not in schema:
+        raise no_such_column(name, schema)
+    if isinstance(schema[name], Unsupported):
+        raise schema[name].refusal(name)
+    return schema[name]

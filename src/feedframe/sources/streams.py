@@ -1,0 +1,153 @@
+"""A file's content as a stream of bytes: plain, inflated or re-encoded."""
+
+from __future__ import annotations
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from feedframe.errors import DataError, reason_of
+from feedframe.sources import magic
+from feedframe.sources.files import File
+
+_SMALL_STEP = 1 << 16
+_LARGE_STEP = 4 << 20
+
+
+class Stream(ABC):
+    enterable = False  # whether positions are the file's own
+    position = 0
+
+    @property
+    def stored_position(self) -> int:
+        """How far into the file itself the stream has read."""
+        return self.position
+
+    @abstractmethod
+    def read_into(self, out: np.ndarray) -> int:
+        """Fills `out`, or returns the smaller number of bytes that were left."""
+
+    def read(self, size: int) -> np.ndarray:
+        out = np.empty(size, np.uint8)
+        return out[: self.read_into(out)]
+
+    def skip_to(self, position: int, between_steps: Callable[[], None] = lambda: None) -> None:
+        while self.position < position and len(self.read(min(position - self.position, _LARGE_STEP))):
+            between_steps()
+
+
+class PlainStream(Stream):
+    enterable = True
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+
+    def read_into(self, out: np.ndarray) -> int:
+        count = max(0, min(len(out), self._file.size - self.position))
+        if count:
+            self._file.read_ranges(np.array([self.position]), np.array([count]), out[:count])
+        self.position += count
+        return count
+
+    def skip_to(self, position: int, between_steps: Callable[[], None] = lambda: None) -> None:
+        self.position = position
+
+
+class _Converted(Stream):
+    _source: Stream
+    _leftover = memoryview(b"")
+
+    @property
+    def stored_position(self) -> int:
+        return self._source.stored_position
+
+    @abstractmethod
+    def _produce(self, wanted: int) -> bytes:
+        """Some more bytes, or none at the end."""
+
+    def read_into(self, out: np.ndarray) -> int:
+        target, filled = memoryview(out.data), 0
+        while filled < len(out) and (piece := self._leftover or memoryview(self._produce(len(out) - filled))):
+            count = min(len(piece), len(out) - filled)
+            target[filled : filled + count] = piece[:count]
+            self._leftover = piece[count:] if count < len(piece) else memoryview(b"")
+            filled += count
+        self.position += filled
+        return filled
+
+
+class Inflated(_Converted):
+    """Every member of a gzip or zlib file. With `on_damage`, those bytes end the stream where an error would."""
+
+    def __init__(self, file: File, on_damage: bytes | None = None) -> None:
+        self._file, self._source, self._on_damage = file, PlainStream(file), on_damage
+        self._input = b""
+        self._member = self._new_member()
+        self._failed = False
+
+    @staticmethod
+    def _new_member() -> Any:
+        from isal import isal_zlib
+
+        return isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)  # gzip or zlib, by the header
+
+    def _produce(self, wanted: int) -> bytes:
+        from isal import isal_zlib
+
+        # A failing step loses its output, so going on past damage needs the same steps on every pass.
+        step = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
+        while not self._failed:
+            if len(self._input) < 16:
+                self._input += self._source.read(max(_SMALL_STEP, step // 4)).tobytes()
+            if self._member.eof:
+                if not self._input:
+                    return b""
+                if magic.kind_of_content(self._input[:11]) not in ("gzip", "zlib"):
+                    return self._fail("other bytes follow its end")
+                self._member = self._new_member()
+            exhausted = not self._input
+            try:
+                output = self._member.decompress(self._input, step)
+            except isal_zlib.error as error:
+                return self._fail(reason_of(error))
+            self._input = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+            if output:
+                return output
+            if exhausted and not self._member.eof:
+                return self._fail("it is cut short")
+        return b""
+
+    def _fail(self, reason: str) -> bytes:
+        if self._on_damage is None:
+            place = f"at or before byte {self._source.position:,}"
+            raise DataError(f"{self._file}: the compressed data is damaged {place}: {reason}. Copy or write it again.")
+        self._failed = True
+        return self._on_damage
+
+
+class Recoded(_Converted):
+    """Text in another encoding, as UTF-8."""
+
+    def __init__(self, file: File, source: Stream, encoding: str) -> None:
+        self._file, self._source = file, source
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+
+    def _produce(self, wanted: int) -> bytes:
+        while True:
+            data = self._source.read(_SMALL_STEP).tobytes()
+            try:
+                output = self._decoder.decode(data, final=not data).encode()
+            except UnicodeError as error:
+                place = f"before byte {self._source.position:,}"
+                raise DataError(f"{self._file}, {place}: {reason_of(error)}. Pass the right encoding=.") from None
+            if output or not data:
+                return output
+
+
+def open_stream(file: File, on_damage: bytes | None = None) -> Stream:
+    """The content, inflated if the file's first bytes say so."""
+    compressed = magic.kind_of_content(file.read(0, magic.HEAD_BYTES).tobytes()) in ("gzip", "zlib")
+    return Inflated(file, on_damage) if compressed else PlainStream(file)
