@@ -153,7 +153,7 @@ class _Column:
                 raise self.refuse(row, f"{word!r} is a number with a unit or a mark in it", remedy)
         typed = max(self.numbers, self.counts[_TRUTH])
         distinct = words.unique().to_pylist()
-        if typed >= len(words) and (len(distinct) <= 3 or typed >= 0.95 * self.present):
+        if typed >= max(3, len(words)) and (len(distinct) <= 3 or typed >= 0.95 * self.present):
             kind = "numbers" if typed == self.numbers else "true and false"
             remedy = f"If it means missing, pass null_values=[{listing(distinct, 1 << 30)[:200]}]"
             raise self.refuse(row, f"found {word!r} in a column of {kind}", remedy)

@@ -1,0 +1,35 @@
+import re
+
+import pytest
+from public_data import DATA, needs_data
+from scripts import run_example
+
+
+def test_the_demo_learns():
+    output = run_example("demo.py")
+    assert float(re.findall(r"accuracy (\S+)", output)[-1]) > 0.78
+    assert "rows a second" in output
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("path", "rows"), [("tfrecord/taxi_sharded/*.gz", r"\d,\d{3}"), ("csv/chicago_taxi.csv", "15,002")]
+)
+def test_the_demo_on_real_files_with_missing_values(path, rows):
+    assert re.search(f"{rows} rows in", run_example("demo.py", DATA / path))
+
+
+def test_lightning_resumes_mid_epoch(tmp_path):
+    assert "1000 rows, each seen [3] times in 60 steps" in run_example("lightning_resume.py", cwd=tmp_path)
+
+
+def test_keras_fits():
+    assert float(re.search(r"accuracy (\S+) after 15\d steps", run_example("keras_fit.py"))[1]) > 0.95
+
+
+def test_jax_finds_the_weights():
+    assert "weights 1.00 -2.00 0.50" in run_example("jax_loop.py")
+
+
+def test_predictions_join_back():
+    assert "90 predictions; the worst is house 70, on line 72" in run_example("join_predictions.py")

@@ -1,0 +1,201 @@
+import json
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from public_data import DATA, needs_data
+from sources import Counting
+
+import feedframe as ff
+from feedframe import col
+
+
+@pytest.fixture
+def frame():
+    return ff.from_arrays({"a": [1, 2, 3], "b c": ["x", None, "z"], "": [0.5, 1.5, 2.5]})
+
+
+def test_choosing_columns_leaves_the_frame_as_it_was(frame):
+    assert frame[["b c", "a"]].columns == frame.select(col("b c"), "a").columns == ["b c", "a"]
+    assert frame.drop("").rename({"a": "b c", "b c": "a"}).to_arrow().to_pydict() == {
+        "b c": [1, 2, 3],
+        "a": ["x", None, "z"],
+    }
+    assert frame.assign(a=col("a") * 2, old=col("a"), one=1).to_arrow().to_pylist()[1] == {"a": 4, "b c": None, "": 1.5, "old": 2, "one": 1}  # fmt: skip
+    assert frame[frame["a"] > 1].count() == 2
+    assert frame.columns == ["a", "b c", ""]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda f: f["A"], "Did you mean 'a'"),
+        (lambda f: f.drop("zzz"), "The columns are 'a', 'b c', ''"),
+        (lambda f: f.rename({"a": ""}), "Two columns would be called ''"),
+        (lambda f: f.select("a", "a"), "selected twice"),
+        (lambda f: f.select(col("a") + 1), "Name an expression"),
+        (lambda f: f.filter(col("a")), "one bool for each row"),
+        (lambda f: f.filter(lambda row: True), "takes an expression"),
+        (lambda f: f.assign(z=np.arange(3)), "lazy frame"),
+        (lambda f: f.with_index("a"), "name that no column has"),
+        (lambda f: f.limit(-1), "at least 0"),
+        (lambda f: f.locate(3), "the frame has 3"),
+        (lambda f: f.split("", 0.5), "text or an integer"),
+        (lambda f: f.split("a", 80), "from 0 to 1"),
+        (lambda f: f.split("a", [0.5, 0.3]), "add up to 1"),
+        (lambda f: f.split("a", 0.5)[0].materialize().split("a", 0.5), "salt="),
+        (lambda f: ff.concat([f, f.assign(a=0.5)]), r"'a' is Dense\('int64'\) in frame 0 but Dense\('float64'\)"),
+        (lambda f: f.batches(0), "batch size"),
+        (lambda f: f.batches(1, last="pad"), "'short', 'drop', 'fill'"),
+        (lambda f: f.batches(1, buffer=1000), "bytes and not rows"),
+        (lambda f: f.batches(1, shard=(2, 2)), "rank"),
+        (lambda f: f.batches(1, pad={"a": 0}), "Only ragged"),
+        (lambda f: ff.from_arrays({"a": [1], "b": [1, 2]}), "'b' has 2 rows"),
+        (lambda f: ff.from_arrays({"a": [1, "x"]}), "not of one type"),
+        (lambda f: ff.Dense("int8", default=300), "not a value of type int8"),
+        (lambda f: ff.read_csv("/no/such/*.csv"), "No data files"),
+    ],
+)
+def test_mistakes_fail_where_they_are_written(frame, mistake, message):
+    with pytest.raises(ff.SchemaError, match=message):
+        mistake(frame)
+
+
+@needs_data
+def test_split_equals_tensorflow_1():
+    golden = json.loads((DATA / "split_golden.json").read_text())
+    frame = ff.from_arrays({"key": list(golden["bucket"])})
+    assert frame.select(b=col("key").hash_bucket(1_000_000)).collect()["b"].tolist() == list(golden["bucket"].values())
+    for proportion, expected in golden["left"].items():
+        left, right = (side.collect()["key"].tolist() for side in frame.split("key", float(proportion)))
+        assert left == expected
+        assert right == [key for key in golden["bucket"] if key not in expected]
+
+
+def test_salted_splits_hash_salt_colon_key(tf):
+    keys = np.arange(-500, 5000)
+    buckets = tf.strings.to_hash_bucket_fast([f"s:{key}" for key in keys], 1_000_000).numpy()
+    sides = ff.from_arrays({"key": keys}).split("key", [0.7, 0.1, 0.2], salt="s")
+    for side, low, high in zip(sides, [0, 700_000, 800_000], [700_000, 800_000, 1_000_000]):
+        assert side.collect()["key"].tolist() == keys[(buckets >= low) & (buckets < high)].tolist()
+    assert 0.45 < sides[0].split("key", 0.5)[0].count() / sides[0].count() < 0.55
+
+
+def test_a_row_without_a_key_is_not_lost_in_a_split(frame):
+    with pytest.raises(ff.DataError, match="row 1: the key of the split is missing"):
+        frame.split("b c", 0.5)[0].count()
+
+
+def test_values_keep_their_types_and_nulls():
+    data = {
+        "n": [2**53 + 1, None],
+        "t": [True, None],
+        "f": [0.1, None],
+        "s": ["é", None],
+        "r": [[2**53 + 1, None], None],
+    }
+    frame = ff.from_arrow(pa.table(data))
+    assert frame.to_arrow().to_pydict() == frame.materialize().to_arrow().to_pydict() == data
+    assert pl.DataFrame(frame).to_dict(as_series=False) == data
+    assert duckdb.sql("select max(n) from frame").fetchall() == [(2**53 + 1,)]
+    pandas = frame.to_pandas()
+    assert (pandas["n"].dtype, pandas["t"].dtype, pandas["n"][0], pandas["r"][0][0]) == (
+        "Int64",
+        "boolean",
+        2**53 + 1,
+        2**53 + 1,
+    )
+    batch = frame.select("f", "s", n=col("n").fill_null(0)).collect()
+    np.testing.assert_array_equal(batch["f"], [0.1, np.nan])
+    assert (batch["s"].tolist(), batch["n"].tolist()) == (["é", None], [2**53 + 1, 0])
+    for name in "ntr":
+        with pytest.raises(ff.DataError, match=f"column '{name}'.*fill_null"):
+            list(frame.select(name).batches(1))
+
+
+def test_arrays_in_any_layout():
+    matrix = np.arange(24, dtype=">f8").reshape(4, 6)
+    columns = {
+        "big": matrix,
+        "fortran": np.asfortranarray(matrix.astype("i2")),
+        "strided": matrix.astype("f4")[::-1, 2],
+        "text": np.array([["a", "bc"]] * 4),
+        "complex": matrix[:, 0] * 1j,
+        "minutes": np.arange(4).astype("datetime64[m]"),
+        "nothing": np.zeros((4, 0)),
+    }
+    (batch,) = ff.from_arrays(columns).with_index().batches(4, shuffle=True)
+    for name, array in columns.items():
+        np.testing.assert_array_equal(batch[name], array[batch["index"]])
+    assert batch["big"].dtype == np.float64
+    assert ff.from_arrays(np.ma.array([1, 2], mask=[0, 1])).to_arrow().to_pydict() == {"value": [1, None]}
+    assert ff.from_arrays([np.ones((1, 2)), np.ones((3, 2))]).schema["value"] == ff.Ragged("float64", (2,))
+
+
+def test_pandas_polars_and_duckdb_tables():
+    df = pd.DataFrame(
+        {"n": pd.array([1, None], "Int32"), "c": pd.Categorical(["a", "b"]), 0: ["x", None]}, index=[7, 9]
+    )
+    df["when"] = pd.to_datetime(["2024-01-01 09:00+09:00", None])
+    frame = ff.from_pandas(df, index=True)
+    assert frame.drop("when").to_arrow().to_pydict() == {
+        "index": [7, 9],
+        "n": [1, None],
+        "c": ["a", "b"],
+        "0": ["x", None],
+    }
+    assert frame.select("when").collect()["when"].astype("datetime64[h]").astype(str).tolist() == [
+        "2024-01-01T00",
+        "NaT",
+    ]
+    expected = {"s": ["a"], "p.x": [1], "l": [["b"]]}
+    assert ff.from_arrow(pl.DataFrame({"s": ["a"], "p": [{"x": 1}], "l": [["b"]]})).to_arrow().to_pydict() == expected
+    assert ff.from_arrow(duckdb.sql("select 'a' s, {x: 1} p, ['b'] l")).to_arrow().to_pydict() == expected
+
+
+def test_map_batches_keeps_the_rows_and_can_be_filtered_on():
+    reused = np.zeros(1000)
+
+    def halve(batch):
+        reused[: len(batch["n"])] = batch["n"] / 2
+        return {"n": batch["n"], "half": reused[: len(batch["n"])], "digits": [list(str(n)) for n in batch["n"]]}
+
+    frame = ff.from_arrays({"n": np.arange(200)}).map_batches(halve).filter(col("half") >= 50)
+    batches = list(frame.batches(16, shuffle=True, threads=1))
+    assert sorted(np.concatenate([batch["n"] for batch in batches])) == list(range(100, 200))
+    for batch in batches:
+        assert (batch["half"] * 2 == batch["n"]).all()
+        assert ["".join(digits) for digits in batch["digits"].to_list()] == list(map(str, batch["n"]))
+
+
+def test_map_batches_may_not_change_rows_or_types():
+    frame = ff.from_arrays({"n": np.arange(100)})
+    with pytest.raises(ff.SchemaError, match="use filter"):
+        frame.map_batches(lambda batch: {"n": batch["n"][1:]})
+    fickle = frame.map_batches(lambda batch: {"n": batch["n"] if batch["n"][0] == 0 else batch["n"] / 3})
+    with pytest.raises(ff.DataError, match=r"It is Dense\('float64'\)"):
+        list(fickle.batches(50))
+
+
+def test_a_users_source_is_held_to_its_contract():
+    class Short(Counting):
+        def read(self, blocks, columns):
+            return {name: values[1:] for name, values in super().read(blocks, columns).items()}
+
+    with pytest.raises(ff.DataError, match=r"Short.read returned a column 'id'.*rows in place of"):
+        ff.from_source(Short()).collect()
+
+
+def test_only_the_columns_needed_are_read(frame):
+    text = frame.filter(col("a") > 1).assign(unused=col("b c").str.upper()).select("").explain()
+    assert "reading 2 of 3 columns: '', 'a'" in text
+    assert "filter (col('a') > 1)" in text
+
+
+def test_text_from_files_stays_text_when_shown():
+    frame = ff.from_arrays({"<b>\x1b": ["<script>\x1b[2J"] * 100, "m": np.zeros((100, 9, 9), "u1")})
+    assert "\x1b" not in repr(frame) and "<script>\\x1b[2J" in repr(frame) and "uint8[9, 9]" in repr(frame)
+    assert "<script>" not in frame._repr_html_() and "&lt;script&gt;" in frame._repr_html_()
