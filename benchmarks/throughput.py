@@ -10,7 +10,10 @@ RIVALS = {
     "clicks": (TF_DATA, []),
     "events": (TF_DATA, ["tfrecord"]),
     "tokens": (TF_DATA, []),
+    "genotypes": (TF_DATA, []),
     "csv": (TF_DATA, ["by_hand"]),
+    "parquet": (["by_hand"], ["hf_datasets"]),
+    "images": (["tf_data"], ["torch_loader"]),
     "memory": (["by_hand"], ["tf_data", "torch_loader"]),
 }
 

@@ -24,6 +24,12 @@ WORKLOADS = {
     "csv": (lambda root: ff.read_csv(root / "csv"), {"size": 1024}),
     "memory": (lambda root: ff.from_arrays(np.load(root / "events.npy")), {"size": 256}),
     "tokens": (lambda root: ff.read_tfrecord(root / "tokens"), {"size": 64, "pad": {"ids": 0}}),
+    "genotypes": (
+        lambda root: ff.read_tfrecord(root / "genotypes").select("key", tensor=ff.sparse("indices", "values", 100_000)),
+        {"size": 32},
+    ),
+    "parquet": (lambda root: ff.read_parquet(root / "parquet"), {"size": 1024}),
+    "images": (lambda root: ff.read_images(root / "images", size=224), {"size": 64}),
 }
 
 

@@ -8,12 +8,15 @@
 
 #include "crc32c.h"
 #include "csv_decode.h"
+#include "encode.h"
 #include "example.h"
-#include "file_reads.h"
+#include "file_system.h"
 #include "fingerprint.h"
 #include "framing.h"
 #include "gather.h"
 #include "permutation.h"
+#include "resize.h"
+#include "tensor.h"
 
 namespace nb = nanobind;
 using namespace feedframe;
@@ -25,6 +28,9 @@ using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ByteArray = Vector<const uint8_t>;
 using Int64Array = Vector<const int64_t>;
 using ByteMatrix = nb::ndarray<const uint8_t, nb::ndim<2>, nb::device::cpu>;
+template <class T>
+using Image = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
+using SpecTuple = std::tuple<std::string, bool, int, int64_t>;
 using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
 using DialectTuple = std::tuple<uint8_t, int, int, bool, bool>;
 using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>, bool>;
@@ -42,6 +48,11 @@ Records view(const RecordArrays& arrays) {
 template <class Struct, class Tuple>
 Struct as(const Tuple& tuple) {
   return std::apply([](const auto&... members) { return Struct{members...}; }, tuple);
+}
+
+FeatureSpec as_spec(const SpecTuple& tuple) {
+  auto& [key, in_lists, kind, width] = tuple;
+  return {key, in_lists, static_cast<Kind>(kind), width};
 }
 
 template <class Work>
@@ -108,11 +119,10 @@ void bind_tfrecord(nb::module_& m) {
   m.def("decode_payloads", [](RecordArrays records, bool all_faults) {
     return to_python(without_gil([&] { return decode_payloads(view(records), all_faults); }));
   });
-  m.def("decode_examples", [](RecordArrays records, std::vector<std::tuple<std::string, bool, int, int64_t>> features,
-                              bool sequence, bool strict, bool all_faults) {
+  m.def("decode_examples", [](RecordArrays records, std::vector<SpecTuple> features, bool sequence, bool strict,
+                              bool all_faults) {
     std::vector<FeatureSpec> specs;
-    for (auto& [key, in_lists, kind, width] : features)
-      specs.push_back({key, in_lists, static_cast<Kind>(kind), width});
+    for (auto& feature : features) specs.push_back(as_spec(feature));
     return to_python(without_gil([&] { return decode_examples(view(records), specs, sequence, strict, all_faults); }));
   });
   m.def("survey_examples", [](RecordArrays records, bool sequence, size_t most_keys) {
@@ -123,6 +133,37 @@ void bind_tfrecord(nb::module_& m) {
       features.append(nb::make_tuple(to_bytes(f.key), f.in_lists, first_rows, f.min_width, f.max_width));
     }
     return nb::make_tuple(features, to_python(survey.faults), survey.foreign_records);
+  });
+}
+
+nb::tuple to_python(Encoded&& encoded) {
+  return nb::make_tuple(to_numpy(std::move(encoded.bytes)), to_numpy(std::move(encoded.offsets)));
+}
+
+void bind_encoders(nb::module_& m) {
+  using ColumnTuple = std::tuple<SpecTuple, ByteArray, Int64Array, Int64Array, Int64Array, ByteArray>;
+  m.def("encode_examples", [](std::vector<ColumnTuple> features, size_t rows) {
+    std::vector<FeatureColumn> columns;
+    for (auto& [spec, values, texts, steps, lists, valid] : features) {
+      columns.push_back({as_spec(spec), view(values), view(texts), view(steps), view(lists), view(valid)});
+    }
+    return to_python(without_gil([&] { return encode_examples(columns, rows); }));
+  });
+  m.def("encode_payloads", [](ByteArray text, Int64Array offsets) {
+    return to_python(without_gil([&] { return encode_payloads(view(text), view(offsets)); }));
+  });
+}
+
+void bind_values(nb::module_& m) {
+  m.def("decode_tensors", [](ByteArray text, Int64Array offsets, ByteArray valid,
+                             std::tuple<int, size_t, int, size_t> type, size_t most_bytes) {
+    return to_python(without_gil(
+        [&] { return decode_tensors(view(text), view(offsets), view(valid), as<TensorType>(type), most_bytes); }));
+  });
+  m.def("resize_image", [](Image<const uint8_t> pixels, Image<uint8_t> out, bool portable) {
+    nb::gil_scoped_release release;
+    resize_image({pixels.data(), pixels.size()}, {pixels.shape(0), pixels.shape(1)}, {out.data(), out.size()},
+                 {out.shape(0), out.shape(1)}, out.shape(2), portable);
   });
 }
 
@@ -186,6 +227,11 @@ void bind_rows(nb::module_& m) {
   m.def("lists_are_sorted", [](Int64Array indices, Int64Array offsets, int64_t size) {
     return without_gil([&] { return lists_are_sorted(view(indices), view(offsets), size); });
   });
+}
+
+void bind_file_system(nb::module_& m) {
+  m.def("exchange_paths",
+        [](nb::bytes first, nb::bytes second) { return exchange_paths(first.c_str(), second.c_str()); });
   m.def("read_ranges", [](nb::bytes path, Int64Array offsets, Int64Array sizes, Vector<uint8_t> out) {
     std::string name(path.c_str(), path.size());
     FileRead read = without_gil([&] { return read_ranges(name, view(offsets), view(sizes), view(out)); });
@@ -200,4 +246,7 @@ NB_MODULE(_native, m) {
   bind_tfrecord(m);
   bind_csv(m);
   bind_rows(m);
+  bind_encoders(m);
+  bind_values(m);
+  bind_file_system(m);
 }

@@ -1,11 +1,14 @@
 """The same table in every kind of source: `id` counts the rows, and `x` is half of it."""
 
 import gzip
+import json
 import zlib
 
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from wire import write_examples
 
 import feedframe as ff
@@ -52,6 +55,61 @@ def _concat(folder):
     )
 
 
+def _parquet(folder, group_rows):
+    for number, ids in enumerate(PARTS):
+        # Text that nobody asks for makes a whole file more than a window can take.
+        pq.write_table(
+            pa.table({**table(ids), "note": pa.array([f"{i:40}" for i in ids], pa.string())}),
+            folder / f"{number}.parquet",
+            row_group_size=group_rows,
+        )
+    return lambda folder: ff.read_parquet(folder).drop("note")
+
+
+def _numpy(folder, save):
+    for number, ids in enumerate(PARTS):
+        with (folder / str(number)).open("wb") as file:
+            save(file, table(ids))
+    return ff.read_numpy
+
+
+def _hdf5(folder, **options):
+    for number, ids in enumerate(PARTS[1:]):
+        with h5py.File(folder / f"{number}.h5", "w") as file:
+            for name, values in table(ids).items():
+                file.create_dataset(name, data=values, **options)
+    return ff.read_hdf
+
+
+def _pandas_hdf5(folder, layout):
+    for number, ids in enumerate(PARTS[1:]):
+        pd.DataFrame({**table(ids), "note": "text"}).to_hdf(folder / f"{number}.h5", key="df", format=layout)
+    return lambda folder: ff.read_hdf(folder).drop("note")
+
+
+def _files(folder):
+    for number in range(ROWS):
+        (folder / f"{number:04}").write_text(str(number))
+    number = ff.col("bytes").cast("int64")
+    return lambda folder: ff.read_files(folder).select(id=number, x=(number / 2).cast("float32"))
+
+
+def _tfds(folder):
+    _tfrecord(folder, [bytes])
+    for number in range(len(PARTS)):
+        (folder / f"part-{number}").rename(folder / f"toy-train.tfrecord-{number:05}-of-{len(PARTS):05}")
+    splits = [{"name": "train", "shardLengths": [str(len(ids)) for ids in PARTS]}]
+    features = {"id": {"tensor": {"dtype": "int64"}}, "x": {"tensor": {"dtype": "float32"}}}
+    (folder / "dataset_info.json").write_text(json.dumps({"name": "toy", "splits": splits}))
+    (folder / "features.json").write_text(json.dumps({"featuresDict": {"features": features}}))
+    return lambda folder: ff.read_tfds(folder, "train")
+
+
+def _through_fsspec(folder):
+    _tfrecord(folder, [bytes, gzip.compress])
+    return lambda folder: ff.read_tfrecord(f"local://{folder}")
+
+
 # Each writes its files into a folder, and returns a function from that folder (or a copy) to the frame.
 SOURCES = {
     "tfrecord": lambda folder: _tfrecord(folder, [bytes]),
@@ -64,6 +122,18 @@ SOURCES = {
     "arrow": lambda _: lambda _: ff.from_arrow(pa.concat_tables(pa.table(table(ids)) for ids in PARTS)),
     "custom": lambda _: lambda _: ff.from_source(Counting()),
     "concat": _concat,
+    "parquet": lambda folder: _parquet(folder, 20),
+    "parquet-large-groups": lambda folder: _parquet(folder, 600),
+    "npy": lambda folder: _numpy(folder, lambda file, t: np.save(file, np.rec.fromarrays(t.values(), names=list(t)))),
+    "npz": lambda folder: _numpy(folder, lambda file, t: np.savez(file, **t)),
+    "npz-compressed": lambda folder: _numpy(folder, lambda file, t: np.savez_compressed(file, **t)),
+    "hdf5": _hdf5,
+    "hdf5-gzip": lambda folder: _hdf5(folder, chunks=(25,), maxshape=(None,), compression="gzip"),
+    "pandas-fixed": lambda folder: _pandas_hdf5(folder, "fixed"),
+    "pandas-table": lambda folder: _pandas_hdf5(folder, "table"),
+    "files": _files,
+    "tfds": _tfds,
+    "fsspec": _through_fsspec,
 }
 
 

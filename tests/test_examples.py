@@ -33,3 +33,9 @@ def test_jax_finds_the_weights():
 
 def test_predictions_join_back():
     assert "90 predictions; the worst is house 70, on line 72" in run_example("join_predictions.py")
+
+
+def test_one_table_through_every_source():
+    output = run_example("every_source.py")
+    assert output.count("1000 of 1000 rows keep the rule") == 4
+    assert len(re.findall(r"images \(4, 16, 16, 3\) blue: (.*) labels: \1", output)) == 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import itertools
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -13,18 +14,22 @@ import pyarrow as pa
 
 from feedframe import display
 from feedframe.columns import batches
-from feedframe.columns.foreign import arrow_field, from_any
-from feedframe.columns.layout import Columns, as_arrow
+from feedframe.columns.arrow import arrow_schema, record_batch
+from feedframe.columns.foreign import from_any
+from feedframe.columns.layout import Parts, split
 from feedframe.errors import (
+    BadRows,
+    DataError,
     FeedframeError,
     Location,
     SchemaError,
     check_integer,
+    describe_fault,
     listing,
     no_such_column,
 )
 from feedframe.expr import Expr, as_expr, col, lit
-from feedframe.expr.tree import column_name
+from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Settings
 from feedframe.outputs import pandas
@@ -36,6 +41,9 @@ from feedframe.schema import Schema, Unsupported, as_schema, type_of, without_de
 from feedframe.sources.contract import Stored
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
+from feedframe.writers import shards as writing
+from feedframe.writers.parquet import ParquetFormat
+from feedframe.writers.tfrecord import TFRecordFormat
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 5, 40
 
@@ -178,7 +186,15 @@ class Frame:
     def _expression(self, value: Any) -> Expr:
         if not isinstance(value, Expr | str | bytes) and hasattr(value, "__len__"):
             raise SchemaError("An array cannot be assigned to a lazy frame. For the same one in each row, use ff.lit.")
-        return lit(value)
+
+        def first_rows(operand: Node) -> Parts:
+            sample = self.limit(256).select(operand=operand)
+            return split(passes.gather(sample._plan)[0]["operand"], sample.schema["operand"])
+
+        try:
+            return settled(lit(value), first_rows)
+        except BadRows as bad:
+            raise DataError(describe_fault(self.locate(bad.faults[0].row), bad.faults[0])) from None
 
     def _existing(self, names: Iterable[str]) -> Iterable[str]:
         for name in names:
@@ -216,7 +232,7 @@ class Frame:
         """The rows for which the condition is true, and so not null."""
         if not isinstance(condition, Expr):
             raise SchemaError(f'filter takes an expression, such as ff.col("x") > 0, not a {type(condition).__name__}.')
-        return self._then(Filter(self._plan.schema, condition))
+        return self._then(Filter(self._plan.schema, self._expression(condition)))
 
     def limit(self, n: int) -> Frame:
         """The first `n` rows."""
@@ -229,7 +245,7 @@ class Frame:
 
         One proportion gives (left, right). A list that adds up to 1 gives a frame for each.
         """
-        return tuple(map(Frame, splitting.split(self._plan, as_expr(by), proportion, salt)))
+        return tuple(map(Frame, splitting.split(self._plan, self._expression(as_expr(by)), proportion, salt)))
 
     # Getting rows out
 
@@ -270,12 +286,9 @@ class Frame:
         return batches.cut(columns, schema, [0, rows])[0]
 
     def _arrow_reader(self) -> pa.RecordBatchReader:
-        schema = pa.schema([arrow_field(name, type_of(self.schema, name)) for name in self.schema])
-
-        def record_batch(columns: Columns, _: int) -> pa.RecordBatch:
-            return pa.record_batch([as_arrow(column) for column in columns.values()], schema=schema)
-
-        return pa.RecordBatchReader.from_batches(schema, passes.scan(self._plan, self.columns, record_batch))
+        schema = arrow_schema(self.schema)
+        chunks = passes.scan(self._plan, self.columns, lambda columns, _: record_batch(columns, schema))
+        return pa.RecordBatchReader.from_batches(schema, chunks)
 
     def to_arrow(self) -> pa.Table:
         """Every row, as an Arrow table, nulls included."""
@@ -288,6 +301,34 @@ class Frame:
     def to_pandas(self) -> Any:
         """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types."""
         return pandas.data_frame(self.to_arrow())
+
+    def write_tfrecord(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        record: str = "example",
+        shards: int | None = None,
+        compression: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all.
+
+        record: "example", "sequence_example" (ragged columns become feature lists) or "bytes".
+        compression: "gzip" or "zlib"; a path that ends in .gz implies the first. Plain files shuffle best.
+        """
+        compression = compression or ("gzip" if os.fspath(path).endswith(".gz") else None)
+        writing.write(self._plan, path, TFRecordFormat(self.schema, record, compression), shards, overwrite)
+
+    def write_parquet(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        shards: int | None = None,
+        compression: str | None = "snappy",
+        overwrite: bool = False,
+    ) -> None:
+        """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all."""
+        writing.write(self._plan, path, ParquetFormat(self.schema, compression), shards, overwrite)
 
 
 def concat(frames: Iterable[Frame]) -> Frame:

@@ -1,8 +1,7 @@
-"""Bringing in other libraries' arrays: Arrow's many types, NumPy, SciPy, lists and tensors."""
+"""Bringing in users' arrays: NumPy, SciPy, pandas, lists and tensors."""
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,141 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe import limits
-from feedframe.columns.layout import Column, Level, Parts, arrow_type, as_arrow, join, simplest, split, with_nulls
+from feedframe.columns.arrow import from_arrow, type_from_arrow
+from feedframe.columns.layout import Column, Level, Parts, arrow_type, join, split, with_nulls
 from feedframe.columns.ragged import RaggedArray
-from feedframe.errors import DataError, SchemaError, reason_of
-from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, depth_of, dtype_name, item_of, nested
-
-# Arrow has no sparse type, so a sparse column's field carries its size under this key.
-_METADATA_KEY = b"feedframe"
-_METADATA_VERSION = 1
-
-
-def arrow_field(name: str, type_: ColumnType) -> pa.Field:
-    note = json.dumps({"version": _METADATA_VERSION, "sparse": type_.size}) if isinstance(type_, Sparse) else None
-    return pa.field(name, arrow_type(type_), metadata=note and {_METADATA_KEY: note})
-
-
-def _sparse_size(field: pa.Field) -> int | None:
-    if not (note := (field.metadata or {}).get(_METADATA_KEY)):
-        return None
-    try:
-        parsed = json.loads(note)
-        if parsed["version"] == _METADATA_VERSION:
-            return int(parsed["sparse"])
-    except (ValueError, TypeError, KeyError):
-        pass
-    raise DataError(f"Column {field.name!r} was written by a newer feedframe, or its metadata is damaged.")
-
-
-def _is_list(type_: pa.DataType) -> bool:
-    kinds = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-    return isinstance(type_, kinds) and not pa.types.is_map(type_)
-
-
-def type_from_arrow(type_: pa.DataType) -> ColumnType | Unsupported:
-    kind = pa.types
-    if isinstance(type_, pa.FixedShapeTensorType) and type_.permutation in (None, list(range(len(type_.shape)))):
-        item = type_from_arrow(type_.value_type)
-        return Dense(item.dtype, type_.shape) if isinstance(item, Dense) else item
-    if isinstance(type_, pa.BaseExtensionType) and type_.extension_name in ("arrow.json", "arrow.uuid"):
-        return type_from_arrow(type_.storage_type)
-    if kind.is_dictionary(type_):
-        return type_from_arrow(type_.value_type)
-    if _is_list(type_):
-        inner = type_from_arrow(type_.value_type)
-        if isinstance(inner, Unsupported):
-            return Unsupported(str(type_))
-        if kind.is_fixed_size_list(type_) and isinstance(inner, Dense):
-            return Dense(inner.dtype, (type_.list_size, *inner.shape))
-        return nested(item_of(inner), depth_of(inner) + 1)
-    if kind.is_string(type_) or kind.is_large_string(type_) or kind.is_string_view(type_):
-        return Dense("str")
-    if any(
-        is_(type_) for is_ in (kind.is_binary, kind.is_large_binary, kind.is_fixed_size_binary, kind.is_binary_view)
-    ):
-        return Dense("bytes")
-    if kind.is_null(type_):
-        return Dense("float64")
-    if kind.is_date(type_):
-        return Dense("datetime64[D]")
-    if kind.is_timestamp(type_):
-        return Dense(f"datetime64[{type_.unit}]")
-    if kind.is_duration(type_) or kind.is_time(type_):
-        return Dense(f"timedelta64[{type_.unit}]")
-    if kind.is_boolean(type_):
-        return Dense("bool")
-    if kind.is_integer(type_) or kind.is_floating(type_):
-        letter = "f" if kind.is_floating(type_) else "u" if kind.is_unsigned_integer(type_) else "i"
-        return Dense(f"{letter}{type_.byte_width}")
-    if kind.is_decimal(type_):
-        return Unsupported(str(type_), ', or read it as "float64" or "str" with schema_overrides=')
-    return Unsupported(str(type_))
-
-
-def leaves(field: pa.Field) -> Iterator[tuple[tuple[str, ...], ColumnType | Unsupported]]:
-    """A field's columns, by path: each member of a struct, inside lists too, is a column of its own."""
-    if (size := _sparse_size(field)) is not None:
-        values = type_from_arrow(field.type.value_type.field(1).type)
-        yield (field.name,), Sparse(values.dtype, size) if isinstance(values, Dense) else values
-        return
-    pending = [((field.name,), field.type, 0)]
-    while pending:
-        path, type_, depth = pending.pop()
-        inner, lists = type_, 0
-        while _is_list(inner):
-            inner, lists = inner.value_type, lists + 1
-        if len(path) + depth + lists > limits.NESTING.value:
-            raise DataError(f"The nesting of column {field.name!r} is {limits.NESTING.refusal}")
-        if pa.types.is_struct(inner):
-            pending += [((*path, member.name), member.type, depth + lists) for member in reversed(list(inner))]
-        elif isinstance(found := type_from_arrow(type_), Unsupported):
-            yield path, found
-        else:
-            yield path, nested(item_of(found), depth_of(found) + depth)
-
-
-def leaf(column: pa.ChunkedArray, path: tuple[str, ...], type_: ColumnType) -> Column:
-    """One of the columns that `leaves` found in a field."""
-    return from_arrow(member(column, path), type_)
-
-
-def member(column: pa.ChunkedArray, path: tuple[str, ...]) -> pa.ChunkedArray:
-    """The same, in its stored type."""
-    chunks = column.chunks or [pa.nulls(0, column.type)]
-    return column if len(path) == 1 else pa.chunked_array([_member(chunk, path[1:]) for chunk in chunks])
-
-
-def _member(array: pa.Array, path: tuple[str, ...]) -> pa.Array:
-    if not path:
-        return array
-    if pa.types.is_struct(array.type):
-        return _member(array.flatten()[array.type.get_field_index(path[0])], path[1:])
-    array = pa.concat_arrays([array.cast(pa.large_list(array.type.value_type))])  # from_arrays takes no slice
-    return pa.LargeListArray.from_arrays(array.offsets, _member(array.values, path), mask=array.is_null())
-
-
-def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
-    """An Arrow array whose type `type_from_arrow` gave as `type_`."""
-    if isinstance(array, pa.ChunkedArray):
-        chunks = array.chunks or [pa.nulls(0, array.type)]
-        if len(chunks) > 1:
-            return simplest(pa.concat_arrays([as_arrow(from_arrow(chunk, type_)) for chunk in chunks]), type_)
-        array = chunks[0]
-    if isinstance(array.type, pa.FixedShapeTensorType):
-        parts = split(from_arrow(array.storage, flat := Dense(type_.dtype, array.storage.type.list_size)), flat)
-        shape = (len(array), *item_of(type_).shape)
-        known = None if parts.known is None else parts.known.reshape(shape)
-        return join(Parts(parts.values.reshape(shape), shape, known))
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array = as_arrow(from_arrow(array.dictionary, type_)).take(array.indices)
-    if pa.types.is_time(array.type):
-        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()).cast(pa.int64())
-    wanted = arrow_type(type_)
-    return simplest(array if array.type == wanted else array.cast(wanted), type_)
+from feedframe.errors import SchemaError, reason_of
+from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, dtype_name, item_of, nested
 
 
 def from_any(data: Any) -> tuple[Column, ColumnType]:
@@ -250,3 +119,19 @@ def _from_scipy(matrix: Any) -> tuple[Column, ColumnType]:
     levels = [Level(matrix.indptr.astype(np.int64))]
     parts = Parts(matrix.data, matrix.data.shape, None, levels, matrix.indices.astype(np.int64))
     return join(parts), Sparse(matrix.dtype, matrix.shape[1])
+
+
+def numpy_leaves(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Iterator[tuple[tuple[str, ...], Dense | Unsupported]]:
+    """The columns in an array of (rows, *shape), by path: each field of a record type is a column of its own."""
+    base, shape = dtype.base, (*shape, *dtype.shape)
+    for name in base.names or ():
+        yield from (((name, *path), type_) for path, type_ in numpy_leaves(base[name], shape))
+    if not base.names:
+        usable = base.kind in "biufcMmSU" and base.char not in "gG"
+        yield (), Dense(base, shape) if usable else Unsupported(str(base))
+
+
+def numpy_member(array: np.ndarray, path: tuple[str, ...]) -> np.ndarray:
+    for name in path:
+        array = array[name]
+    return array

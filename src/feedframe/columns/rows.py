@@ -63,3 +63,8 @@ def ranges(starts: np.ndarray, lengths: np.ndarray, dtype: type = np.int64) -> n
     numbers = np.repeat((starts - (np.cumsum(lengths) - lengths)).astype(dtype), lengths)
     numbers += np.arange(len(numbers), dtype=dtype)
     return numbers
+
+
+def transposed(array: np.ndarray) -> np.ndarray:
+    """With its first two axes swapped, and contiguous."""
+    return np.ascontiguousarray(array.swapaxes(0, 1))

@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from feedframe.errors import SchemaError
-from feedframe.expr import arithmetic, categories, nulls, shapes, strings
+from feedframe.errors import SchemaError, check_integer
+from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors
+from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.schema import dtype_name
 
 
-class Expr(arithmetic.Arithmetic, nulls.Nulls, categories.Categories, shapes.Shapes, strings.HasStrings):
+class Expr(
+    arithmetic.Arithmetic,
+    nulls.Nulls,
+    categories.Categories,
+    shapes.Shapes,
+    Sparsity,
+    tensors.Tensors,
+    images.Images,
+    strings.HasStrings,
+):
     """A recipe for a column. Start one with `col` or `lit`.
 
     Results are NumPy's, and nulls are SQL's. On ragged and sparse columns, functions apply to the stored values.
@@ -45,3 +55,8 @@ def stack(columns: Sequence[str | Expr], dtype: Any = None) -> Expr:
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
     first, *rest = map(as_expr, columns)
     return first._call("stack", shapes.bind_stack, *rest, dtype=None if dtype is None else dtype_name(dtype))
+
+
+def sparse(indices: str | Expr, values: str | Expr, size: int) -> Expr:
+    """A sparse vector from each row's indices and values. Indices are sorted; a repeated or outlying one is an error."""
+    return as_expr(indices)._call("sparse", bind_sparse, as_expr(values), size=check_integer("size", size, 1))

@@ -12,6 +12,7 @@ import pyarrow as pa
 from feedframe.columns import casting
 from feedframe.columns.layout import Parts
 from feedframe.columns.ragged import pad_lists
+from feedframe.columns.rows import transposed
 from feedframe.errors import SchemaError, check_integer
 from feedframe.expr.broadcast import same_lists
 from feedframe.expr.tree import Kernel, Node
@@ -30,7 +31,7 @@ def _lossless_dtype(dtypes: set[str]) -> str:
 
 def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
     # Writing whole rows and transposing once is much faster than np.stack's strided writes.
-    return np.ascontiguousarray(np.array(arrays).swapaxes(0, 1))
+    return transposed(np.array(arrays))
 
 
 def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kernel]:

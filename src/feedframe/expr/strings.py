@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import pyarrow as pa
 
 from feedframe.columns import casting
-from feedframe.columns.foreign import from_arrow, type_from_arrow
+from feedframe.columns.arrow import from_arrow, type_from_arrow
 from feedframe.columns.layout import Parts, arrow_scalar_type, split
 from feedframe.errors import SchemaError, check_integer, reason_of
 from feedframe.expr.tree import Kernel, Node, expect

@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ from feedframe.schema import ColumnType, Dense, Schema, item_of, kind_of, type_o
 
 Kernel = Callable[..., Parts]
 Binder = Callable[..., tuple[ColumnType, Kernel]]
+
+N = TypeVar("N", bound="Node")
 
 _MOST_TEXT = 300
 
@@ -53,6 +55,16 @@ def takes_scalars(binder: Binder) -> Binder:
     return binder
 
 
+def learns_from_rows(option: str, learn: Callable[..., Any]) -> Callable[[Binder], Binder]:
+    """Marks a binder whose `option`, if it is None, is learn(the first rows of its operand, **the other options)."""
+
+    def mark(binder: Binder) -> Binder:
+        binder.learns = option, learn  # type: ignore[attr-defined]
+        return binder
+
+    return mark
+
+
 class Node:
     """What every expression is made of. Subclasses add methods and no state."""
 
@@ -62,6 +74,8 @@ class Node:
         self._name, self._binder, self._operands, self._options = name, binder, operands, options
         # Saved states hold this, so a function's name and options are part of their format.
         self._digest = digest(name, [operand._digest for operand in operands], options)
+        self._to_learn = hasattr(binder, "learns") and options[binder.learns[0]] is None  # type: ignore[union-attr]
+        self._unsettled: bool = self._to_learn or any(operand._unsettled for operand in operands)
         text = self._spell()
         self._text = text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT // 2]} ... {text[-_MOST_TEXT // 2 :]}"
 
@@ -142,6 +156,19 @@ def walk(root: Node) -> Iterator[Node]:
             seen.add(node._digest)
             pending.append((node, True))
             pending += [(operand, False) for operand in reversed(node._operands)]
+
+
+def settled(root: N, first_rows: Callable[[Node], Parts]) -> N:
+    """The expression with every option filled in that `learns_from_rows` left open."""
+    built: dict[str, Any] = {}
+    for node in walk(root) if root._unsettled else ():
+        operands, options = tuple(built[operand._digest] for operand in node._operands), dict(node._options)
+        if node._to_learn:
+            option, learn = node._binder.learns  # type: ignore[union-attr]
+            del options[option]
+            options[option] = learn(first_rows(operands[0]), **options)
+        built[node._digest] = type(root)(node._name, node._binder, operands, options)
+    return built.get(root._digest, root)
 
 
 def column_name(node: Node) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns import foreign
+from feedframe.columns import arrow, foreign
 from feedframe.columns.layout import Column
 from feedframe.errors import SchemaError
 from feedframe.frame import Frame
@@ -74,9 +74,9 @@ def from_arrow(table: Any) -> Frame:
     table = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table).read_all()
     return _frame(
         (
-            (".".join(path), None if isinstance(type_, Unsupported) else foreign.leaf(column, path, type_), type_)
+            (".".join(path), None if isinstance(type_, Unsupported) else arrow.leaf(column, path, type_), type_)
             for field, column in zip(table.schema, table.columns)
-            for path, type_ in foreign.leaves(field)
+            for path, type_ in arrow.leaves(field)
         ),
         table.num_rows,
     )

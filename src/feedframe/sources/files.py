@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import io
 import os
 import stat
@@ -73,11 +74,33 @@ class LocalFile(File):
             raise self.changed()
 
 
+def merged(ranges: Sequence[range]) -> list[range]:
+    """With neighbours joined."""
+    joined: list[range] = []
+    for part in ranges:
+        joined.append(range(joined.pop().start, part.stop) if joined and joined[-1].stop == part.start else part)
+    return joined
+
+
 class FileObject(io.RawIOBase):
     """A File, for libraries that want to seek and read. It holds no descriptor."""
 
     def __init__(self, file: File) -> None:
         self._file, self._position = file, 0
+        self._starts: list[int] = []
+        self._fetched: list[np.ndarray] = []
+
+    def prefetch(self, ranges: Sequence[range]) -> None:
+        """Reads these at once, which for a remote file is far quicker than one by one, and forgets earlier ones."""
+        parts = merged(
+            sorted(
+                (part for part in ranges if 0 <= part.start < part.stop <= self._file.size), key=lambda part: part.start
+            )
+        )
+        self._starts, sizes = [part.start for part in parts], np.array([len(part) for part in parts], np.int64)
+        data = np.empty(sizes.sum(), np.uint8)
+        self._file.read_ranges(np.array(self._starts, np.int64), sizes, data)
+        self._fetched = np.split(data, np.cumsum(sizes)[:-1])
 
     def readable(self) -> bool:
         return True
@@ -91,7 +114,10 @@ class FileObject(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         out = np.frombuffer(buffer, np.uint8)[: max(0, self._file.size - self._position)]
-        if len(out):
+        number = bisect.bisect(self._starts, self._position) - 1
+        if number >= 0 and len(held := self._fetched[number][self._position - self._starts[number] :]) >= len(out):
+            out[:] = held[: len(out)]
+        elif len(out):
             self._file.read_ranges(np.array([self._position]), np.array([len(out)]), out)
         self._position += len(out)
         return len(out)

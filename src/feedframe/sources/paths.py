@@ -20,9 +20,7 @@ _CLUTTER = re.compile(
     r"|desktop\.ini|.*_\$folder\$",
     re.DOTALL,
 )
-_SIDECARS = re.compile(
-    r"(?i)(README|LICEN[CS]E)(\..*)?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)", re.DOTALL
-)
+SIDECARS = r"(README|LICEN[CS]E)(\..*)?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)"
 _SHARDED = re.compile(r"(?P<name>.*)@(?P<count>\d{1,6})(?P<suffix>\.[^/]*)?")
 
 
@@ -83,7 +81,10 @@ def _shards(store: Store, name: str, count: int, suffix: str) -> list[File]:
     return files
 
 
-def _expand(store: Store, path: str, sidecars: bool) -> list[File]:
+def _expand(store: Store, path: str, ignore: str | None) -> list[File]:
+    def is_ignored(name: str) -> bool:
+        return ignore is not None and bool(re.fullmatch(ignore, os.path.basename(name), re.IGNORECASE | re.DOTALL))
+
     if file := store.file(path):
         return [file]
     root, files = path, store.below(path)
@@ -93,25 +94,26 @@ def _expand(store: Store, path: str, sidecars: bool) -> list[File]:
         root = path[: path.rfind("/", 0, magic.start()) + 1]
         for match in store.matching(path):
             files += store.below(match) if isinstance(match, str) else [match]
-        sidecars = sidecars or bool(_SIDECARS.fullmatch(os.path.basename(path)))
+        ignore = None if is_ignored(path) else ignore  # "*.json" asks for them
     by_path = {file.path: file for file in files}
     return [
         by_path[name]
         for name in sorted(by_path)
-        if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/")))
-        and (sidecars or not _SIDECARS.fullmatch(os.path.basename(name)))
+        if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/"))) and not is_ignored(name)
     ]
 
 
-def find_files(paths: Paths, storage_options: Mapping[str, Any] | None = None, *, sidecars: bool = False) -> list[File]:
-    """The files, sorted by name within each item of a list. Folders and globs leave out checksums and the like."""
+def find_files(
+    paths: Paths, storage_options: Mapping[str, Any] | None = None, *, ignore: str | None = SIDECARS
+) -> list[File]:
+    """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`."""
     items = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
     names = [os.fspath(item) for item in items]  # type: ignore[arg-type]
     files = []
     for name in sorted(names) if isinstance(paths, set | frozenset) else names:
-        if not (found := _expand(*store_of(name, storage_options), sidecars)):
+        if not (found := _expand(*store_of(name, storage_options), ignore)):
             raise NoFiles(f"No data files were found at {name!r}.")
         files += found
     return files

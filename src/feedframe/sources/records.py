@@ -156,7 +156,7 @@ class RecordSource(Stored):
         stream = self.open(file)
 
         def spans() -> Iterator[tuple[np.ndarray, int]]:
-            for rows in self.scan(file, itertools.repeat(_SCAN_BYTES), stream):
+            for rows in self.scan(file, itertools.repeat(_SCAN_BYTES * (8 if self._remote else 1)), stream):
                 workers.check_open()
                 if rows.first_damaged >= 0 and not self._skips:
                     try:

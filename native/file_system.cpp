@@ -1,10 +1,11 @@
-#include "file_reads.h"
+#include "file_system.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 
 namespace feedframe {
 
@@ -41,6 +42,16 @@ FileRead read_ranges(const std::string& path, Int64s offsets, Int64s sizes, std:
   result.size = status.st_size;
   result.modified_ns = modified.tv_sec * int64_t{1000000000} + modified.tv_nsec;
   return result;
+}
+
+bool exchange_paths(const std::string& first, const std::string& second) {
+#if defined(__APPLE__)
+  return renamex_np(first.c_str(), second.c_str(), RENAME_SWAP) == 0;
+#elif defined(RENAME_EXCHANGE)
+  return renameat2(AT_FDCWD, first.c_str(), AT_FDCWD, second.c_str(), RENAME_EXCHANGE) == 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace feedframe

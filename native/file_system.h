@@ -14,4 +14,7 @@ struct FileRead {
 // reads cost one release of the GIL.
 FileRead read_ranges(const std::string& path, Int64s offsets, Int64s sizes, std::span<uint8_t> out);
 
+// Swaps two paths in one step; false where the system or the file system cannot.
+bool exchange_paths(const std::string& first, const std::string& second);
+
 }  // namespace feedframe

@@ -1,0 +1,164 @@
+"""Decoding and resizing images."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from feedframe import _native, limits
+from feedframe.columns.layout import Parts, text_buffers
+from feedframe.errors import SchemaError, check_choice, check_integer, reason_of
+from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
+from feedframe.expr.tree import Kernel, Node
+from feedframe.extras import require
+from feedframe.schema import ColumnType
+
+CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
+# Pillow knows more, and hands some (EPS) to other programs.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
+_ORIENTATION_TAG = 0x0112
+
+Size = tuple[int, int]  # height, width
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def _check_pixels(height: int, width: int) -> None:
+    if height * width > limits.IMAGE_PIXELS.value:
+        raise _Unreadable(f"the image, of {width:,} x {height:,}, is {limits.IMAGE_PIXELS.refusal}")
+
+
+def open_image(data: bytes) -> Any:
+    """A Pillow image, not yet decoded."""
+    from PIL import Image
+
+    if Image.MAX_IMAGE_PIXELS and limits.IMAGE_PIXELS.value > limits.IMAGE_PIXELS.default:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.IMAGE_PIXELS.value)
+    Image.init()
+    try:
+        image = Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+    except Image.DecompressionBombError:
+        raise _Unreadable(f"the image is {limits.IMAGE_PIXELS.refusal}") from None
+    except Image.UnidentifiedImageError:
+        raise _Unreadable(f"it is no {', '.join(_FORMATS)} image, and starts with {data[:16]!r}.") from None
+    _check_pixels(image.height, image.width)
+    return image
+
+
+def _orientation(image: Any) -> int:
+    with contextlib.suppress(Exception):  # broken metadata does not spoil the pixels
+        if (value := image.getexif().get(_ORIENTATION_TAG)) in range(1, 9):
+            return int(value)
+    return 1
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray, int] | None:
+    """The quick way, for JPEG files that are grey or RGB and sound."""
+    import simplejpeg
+
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        if colours in ("CMYK", "YCCK"):
+            return None
+        _check_pixels(height, width)
+        orientation = _orientation(open_image(data)) if data.find(b"Exif\0\0", 0, 1 << 17) >= 0 else 1
+        shrink = 1  # JPEG can be decoded at a half, a quarter or an eighth of its size for less work
+        least = (size[::-1] if orientation > 4 else size) if size else (height, width)
+        while shrink < 8 and height // (2 * shrink) >= least[0] and width // (2 * shrink) >= least[1]:
+            shrink *= 2
+        smaller = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)} if shrink > 1 else {}
+        return simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else mode, **smaller), orientation
+    except (ValueError, KeyError):
+        return None
+
+
+def _decode_any(data: bytes, mode: str) -> tuple[np.ndarray, int]:
+    from PIL import Image
+
+    image = open_image(data)
+    image.load()
+    orientation = _orientation(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        wide = np.asarray(image)
+        if image.mode == "F" or wide.min() < 0 or wide.max() > 0xFFFF:
+            raise _Unreadable("its pixels have 32 bits, and no one way to become 8. Use read_files and map_batches.")
+        image = Image.fromarray((wide >> 8).astype(np.uint8))  # Pillow would clip where it should scale
+    elif "transparency" in image.info:
+        image = image.convert("RGBA")
+    return np.asarray(image.convert(mode)).reshape(image.height, image.width, -1), orientation
+
+
+def decode(data: bytes, mode: str, out: np.ndarray | None = None) -> np.ndarray:
+    """(height, width, channels), upright. With `out`, resized into it."""
+    size = None if out is None else (out.shape[0], out.shape[1])
+    pixels, orientation = (data.startswith(b"\xff\xd8") and _decode_jpeg(data, mode, size)) or _decode_any(data, mode)
+    if out is None:
+        return _upright(pixels, orientation)
+    target = out if orientation == 1 else np.empty((out.swapaxes(0, 1) if orientation > 4 else out).shape, np.uint8)
+    _native.resize_image(pixels, target, False)
+    if target is not out:
+        out[:] = _upright(target, orientation)
+    return out
+
+
+def each_image(strings: Parts, work: Callable[[int, bytes], np.ndarray]) -> list[np.ndarray]:
+    """work(number among those not null, bytes) for each string that is not null."""
+    data, offsets = text_buffers(strings.values)
+    images, problems = [], {}
+    for number, item in enumerate(range(strings.shape[0]) if strings.known is None else np.flatnonzero(strings.known)):
+        try:
+            images.append(work(number, data[offsets[item] : offsets[item + 1]].tobytes()))
+        except _Unreadable as error:
+            problems[item] = str(error)
+        except Exception as error:  # decoders raise errors of many kinds
+            problems[item] = f"the image cannot be decoded: {reason_of(error)}."
+    refuse_strings(strings, {item: f'{text} To leave it out, pass on_error="skip".' for item, text in problems.items()})
+    return images
+
+
+def join_images(strings: Parts, images: list[np.ndarray], dtype: str, shape: Shape) -> Parts:
+    sizes = np.zeros((strings.shape[0], 3), np.int64)
+    sizes[slice(None) if strings.known is None else strings.known] = np.reshape([i.shape for i in images], (-1, 3))
+    return as_tensors(strings, np.concatenate([np.empty(0, dtype), *(i.reshape(-1) for i in images)]), sizes, shape)
+
+
+def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tuple[ColumnType, Kernel]:
+    require("PIL", "images")
+    require("simplejpeg", "images")
+    shape = (*(size or (-1, -1)), CHANNELS[mode])
+
+    def kernel(strings: Parts) -> Parts:
+        if size is None:
+            return join_images(strings, each_image(strings, lambda _, data: decode(data, mode)), "uint8", shape)
+        out = np.empty((strings.shape[0], *shape), np.uint8)
+        count = len(each_image(strings, lambda number, data: decode(data, mode, out[number])))
+        return as_tensors(strings, out[:count].reshape(-1), np.tile(shape, (len(out), 1)), shape)
+
+    return tensor_type(type_, "uint8", shape), kernel
+
+
+class Images(Node):
+    def decode_image(self, size: int | tuple[int, int] | None = None, mode: str = "RGB") -> Self:
+        """Encoded images as upright uint8 pixels of (height, width, channels), in mode "RGB", "RGBA" or "L".
+
+        `size` is (height, width), and resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
+        """
+        check_choice("mode", mode, CHANNELS)
+        if size is not None:
+            sides = size if isinstance(size, tuple | list) else (size, size)
+            if len(sides) != 2:
+                raise SchemaError(f"size is (height, width), not {size!r}.")
+            size = (check_integer("The height", sides[0], 1, 1 << 16), check_integer("The width", sides[1], 1, 1 << 16))
+        return self._call("decode_image", bind_decode_image, size=size, mode=mode)

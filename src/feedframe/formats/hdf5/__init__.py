@@ -1,0 +1,100 @@
+"""HDF5 files: datasets, groups of them, and pandas' two layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feedframe.errors import DataError, SchemaError, listing
+from feedframe.extras import require
+from feedframe.formats.hdf5 import pandas_layouts
+from feedframe.formats.hdf5.table import Field, Hdf5Table, open_hdf5, plain_fields
+from feedframe.frame import Frame
+from feedframe.schema import Schema
+from feedframe.sources.files import File
+from feedframe.sources.paths import Paths, find_files
+from feedframe.sources.tables import TableFiles
+
+
+def _children(group: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its datasets that have rows, and its groups. Links, which can lead to other files, are not followed."""
+    import h5py
+
+    nodes = {name: group[name] for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)}
+    datasets = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset) and node.shape}
+    return datasets, {name: node for name, node in nodes.items() if isinstance(node, h5py.Group) and name[:3] != "_i_"}
+
+
+def _is_table(datasets: Mapping[str, Any]) -> bool:
+    return len({len(dataset) for dataset in datasets.values()}) == 1
+
+
+def _candidates(root: Any) -> list[str]:
+    """The keys that hold a table."""
+    keys, pending, seen = [], [root], {root.id}
+    while pending:
+        group = pending.pop(0)
+        datasets, groups = _children(group)
+        if "pandas_type" in group.attrs:
+            keys.append(group.name)
+            continue
+        if _is_table(datasets) and not any(dataset.dtype.names for dataset in datasets.values()):
+            keys.append(group.name)
+        else:
+            keys += [dataset.name for dataset in datasets.values()]
+        pending += [child for child in groups.values() if child.id not in seen]
+        seen.update(child.id for child in groups.values())
+    return [key.lstrip("/") or "/" for key in keys]
+
+
+def _fields(file: File, root: Any, key: str | Sequence[str] | None, index: bool) -> tuple[int, dict[str, Field]]:
+    import h5py
+
+    if key is None:
+        if len(keys := _candidates(root)) != 1:
+            raise SchemaError(f"{file} holds {len(keys)} tables. Choose one with key=: {listing(keys, 40) or 'none'}.")
+        key = keys[0]
+    names = [key] if isinstance(key, str) else list(key)
+    for name in names:
+        if isinstance(root.get(name, getlink=True) if name != "/" else None, h5py.ExternalLink) or name not in root:
+            raise SchemaError(f"{file} has no key {name!r}. Its tables are {listing(_candidates(root), 40) or 'none'}.")
+    if not isinstance(key, str):
+        datasets = {name.lstrip("/"): root[name] for name in names}
+    elif "pandas_type" in root[key].attrs:
+        return pandas_layouts.fields_of(root[key], index)
+    elif isinstance(root[key], h5py.Group):
+        datasets, _ = _children(root[key])
+    else:
+        datasets = {"" if root[key].dtype.names else key.rstrip("/").rpartition("/")[2]: root[key]}
+    shapes = {name: getattr(dataset, "shape", None) for name, dataset in datasets.items()}
+    if not all(shapes.values()) or not _is_table(datasets):
+        found = f"Their shapes are {shapes}. " if shapes else ""
+        tables = listing(_candidates(root), 40)
+        raise DataError(
+            f"{file}: {key!r} is not a set of datasets of one length. {found}The file's tables are {tables}."
+        )
+    fields = {column: field for name, dataset in datasets.items() for column, field in plain_fields(name, dataset)}
+    return len(next(iter(datasets.values()))), fields
+
+
+def read_hdf(
+    paths: Paths,
+    key: str | Sequence[str] | None = None,
+    *,
+    index: bool = False,
+    schema: Schema | None = None,
+    schema_overrides: Schema | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Frame:
+    """HDF5 files. `key` names a pandas table, a dataset, a group of datasets of one length, or a list of datasets.
+
+    It may be left out if the file has one table. `index` adds a pandas table's index as columns.
+    """
+    require("h5py", "hdf5")
+
+    def open_table(file: File) -> Hdf5Table:
+        with open_hdf5(file) as (root, _):
+            return Hdf5Table(file, root, *_fields(file, root, key, index))
+
+    files = find_files(paths, storage_options)
+    return Frame._of(TableFiles("read_hdf", "HDF5", files, open_table, schema, schema_overrides, (key, index)))

@@ -1,0 +1,169 @@
+"""Reading rows from the datasets of one HDF5 file."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe import limits
+from feedframe.columns import casting, foreign
+from feedframe.columns.layout import Column, Parts, join, offsets_of
+from feedframe.columns.ragged import RaggedArray
+from feedframe.columns.rows import ranges as expand_ranges
+from feedframe.columns.rows import take, transposed
+from feedframe.errors import BadRows, DataError
+from feedframe.extras import require
+from feedframe.schema import ColumnType, Dense, Ragged, Schema, Unsupported
+from feedframe.sources import magic
+from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.files import File, FileObject, LocalFile, merged
+from feedframe.sources.tables import Cursors, read_raw_rows
+
+
+class Field(NamedTuple):
+    """Where a column is stored."""
+
+    type: Any
+    dataset: str = ""
+    path: tuple[str, ...] = ()  # into a compound type
+    place: int | None = None  # along the second axis, where that holds several columns
+    decode: Callable[[np.ndarray], Column] | None = None  # None for plain numbers
+    whole: Column = None  # the column itself, if it cannot be read in parts
+
+
+class _Dataset(NamedTuple):
+    dtype: np.dtype[Any]
+    item_shape: tuple[int, ...]
+    start: int | None  # in the file, if its rows lie there end to end as NumPy has them
+    row_bytes: int  # in memory
+    chunk_rows: int  # that are inflated together
+
+
+@contextmanager
+def open_hdf5(file: File) -> Iterator[tuple[Any, FileObject]]:
+    import h5py
+
+    require("hdf5plugin", "hdf5")  # registers Blosc, Zstandard and the rest
+    try:
+        root = h5py.File(handle := FileObject(file), "r", rdcc_nbytes=0)
+    except OSError:
+        magic.refuse_other_format(file, file.read(0, magic.HEAD_BYTES).tobytes(), "hdf5")
+        raise
+    with root:
+        yield root, handle
+
+
+def decode_text(array: np.ndarray, dtype: str) -> Column:
+    strings = pa.array(array.reshape(-1).astype(object), pa.large_binary())
+    return join(casting.cast(Parts(strings, array.shape), "bytes", dtype))
+
+
+def _decode_lists(array: np.ndarray, dtype: np.dtype[Any]) -> Column:
+    values = np.concatenate([np.empty(0, dtype), *(items.view(dtype) for items in array)])
+    return foreign.from_any(RaggedArray(values, offsets_of([len(items) for items in array])))[0]
+
+
+def plain_fields(name: str, dataset: Any) -> Iterator[tuple[str, Field]]:
+    """A column for the dataset, or for each member of its compound type."""
+    import h5py
+
+    for path, type_ in foreign.numpy_leaves(dataset.dtype, dataset.shape[1:]):
+        leaf = foreign.numpy_member(np.zeros((0, *dataset.shape[1:]), dataset.dtype), path)
+        decode: Any = None
+        if text := h5py.check_string_dtype(leaf.dtype):
+            type_ = Dense("str" if text.encoding == "utf-8" else "bytes", leaf.shape[1:])
+            decode = partial(decode_text, dtype=type_.dtype)
+        elif (item := h5py.check_vlen_dtype(leaf.dtype)) is not None and item.kind in "biuf" and leaf.ndim == 1:
+            type_, decode = Ragged(item), partial(_decode_lists, dtype=item)
+        yield ".".join(filter(None, (name, *path))), Field(type_, dataset.name, path, None, decode)
+
+
+def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
+    import h5py
+
+    if dataset.external or dataset.is_virtual:
+        raise DataError(f"{file}: {dataset.name!r} keeps its data in other files. Read those instead.")
+    if len(dataset) != rows:
+        raise DataError(f"{file}: {dataset.name!r} has {len(dataset):,} rows in place of {rows:,}.")
+    dtype, row_bytes = dataset.dtype, dataset.dtype.itemsize * math.prod(dataset.shape[1:])
+    chunk_bytes = dtype.itemsize * math.prod(dataset.chunks or ())
+    if max(row_bytes, chunk_bytes) > limits.RECORD_BYTES.value:
+        raise DataError(f"{file}: a row or a chunk of {dataset.name!r} is {limits.RECORD_BYTES.refusal}")
+    as_numpy = not dtype.hasobject and not dtype.subdtype and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    start = dataset.id.get_offset() if as_numpy and dataset.id.get_storage_size() == rows * row_bytes else None
+    if dtype.hasobject and rows:  # how large its strings and lists are is not stored, so some rows are measured
+        sample = dataset[:: -(-rows // 32)]
+        leaves = (foreign.numpy_member(sample, path) for path, _ in foreign.numpy_leaves(sample.dtype, ()))
+        items = (item for leaf in leaves if leaf.dtype == object for item in leaf.flat)
+        row_bytes += sum(len(i) if isinstance(i, bytes) else getattr(i, "nbytes", 0) for i in items) // len(sample)
+    filtered = dataset.chunks and dataset.id.get_create_plist().get_nfilters()
+    return _Dataset(dtype, dataset.shape[1:], start, row_bytes, dataset.chunks[0] if filtered else 1)
+
+
+class Hdf5Table:
+    def __init__(self, file: File, root: Any, rows: int, fields: Mapping[str, Field]) -> None:
+        self._file, self.rows, self._fields = file, rows, fields
+        self.schema = {name: field.type for name, field in fields.items()}
+        names = {
+            field.dataset for field in fields.values() if field.dataset and not isinstance(field.type, Unsupported)
+        }
+        self._datasets = {name: _describe(file, root[name], rows) for name in sorted(names)}
+
+    def blocks(self, size: int) -> Blocks:
+        """Whole chunks, so that each is inflated once."""
+        row_bytes = sum(dataset.row_bytes for dataset in self._datasets.values())
+        row_bytes += sum(f.whole.nbytes for f in self._fields.values() if f.whole is not None) // self.rows
+        chunks = [dataset.chunk_rows for dataset in self._datasets.values()] or [1]
+        common = math.lcm(*chunks)
+        return even_blocks(self.rows, row_bytes, size, multiple=common if common <= 4 * max(chunks) else max(chunks))
+
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+        fields, ranges = {name: self._fields[name] for name in wanted}, merged(ranges)
+        arrays = self._read_datasets({field.dataset for field in fields.values() if field.whole is None}, ranges)
+        picks = expand_ranges(*np.array([(part.start, len(part)) for part in ranges]).T)
+        columns = take({name: field.whole for name, field in fields.items() if field.whole is not None}, picks)
+        blocks: dict[Any, np.ndarray] = {}
+        for name, field in fields.items():
+            if field.whole is None:
+                array = foreign.numpy_member(arrays[field.dataset], field.path)
+                if field.place is not None:
+                    if (key := (field.dataset, field.path)) not in blocks:
+                        blocks[key] = transposed(array.reshape(len(array), -1))
+                    array = blocks[key][field.place]
+                try:
+                    columns[name] = field.decode(array) if field.decode else foreign.from_any(array)[0]
+                except BadRows as bad:
+                    raise bad.in_column(name) from None
+        return {name: (columns[name], field.type) for name, field in fields.items()}
+
+    def _read_datasets(self, names: set[str], ranges: list[range]) -> dict[str, np.ndarray]:
+        arrays, rows = {}, sum(map(len, ranges))
+        for name in names:
+            dtype, item_shape, start, row_bytes, _ = self._datasets[name]
+            if start is not None:  # without h5py, which lets one thread in at a time
+                arrays[name] = (
+                    read_raw_rows(self._file, start, row_bytes, ranges).view(dtype).reshape(rows, *item_shape)
+                )
+        if chunked := names - arrays.keys():
+            with open_hdf5(self._file) as (root, handle):
+                for name in chunked:
+                    dataset = root[name]
+                    if dataset.chunks and not isinstance(self._file, LocalFile):
+                        handle.prefetch(_chunk_ranges(dataset, ranges))
+                    arrays[name] = np.concatenate([dataset[part.start : part.stop] for part in ranges])
+        return arrays
+
+
+def _chunk_ranges(dataset: Any, ranges: list[range]) -> list[range]:
+    step, *steps = dataset.chunks
+    firsts = sorted({first for part in ranges for first in range(part.start // step * step, part.stop, step)})
+    corners = itertools.product(firsts, *(range(0, size, each) for size, each in zip(dataset.shape[1:], steps)))
+    chunks = map(dataset.id.get_chunk_info_by_coord, corners)
+    return [range(chunk.byte_offset, chunk.byte_offset + chunk.size) for chunk in chunks if chunk.size]

@@ -1,0 +1,173 @@
+"""NumPy's .npy and .npz files, read by ranges of rows."""
+
+from __future__ import annotations
+
+import io
+import math
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from feedframe import cache
+from feedframe.columns import foreign
+from feedframe.columns.layout import Column
+from feedframe.errors import DataError, SchemaError, no_such_column
+from feedframe.frame import Frame
+from feedframe.schema import ColumnType, Schema, Unsupported
+from feedframe.sources import magic
+from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.files import File, FileObject, identify_files, merged
+from feedframe.sources.paths import Paths, find_files
+from feedframe.sources.tables import Cursors, TableFiles, read_raw_rows
+
+
+class _Array(NamedTuple):
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: np.dtype[Any]
+    header_bytes: int
+    member: str | None = None  # in an archive
+    start: int | None = 0  # of the header, in the file; None if it is compressed
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape[1:])
+
+
+def _read_header(stream: IO[bytes], size: int) -> _Array:
+    version = np.lib.format.read_magic(stream)
+    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(stream, max_header_size=1 << 20)
+    if version >= (3, 0) and dtype.names:  # the same header as version 2, but in UTF-8
+        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+    array = _Array(shape, fortran and len(shape) > 1, dtype, stream.tell())
+    if not dtype.hasobject and (
+        min(shape, default=0) < 0 or array.header_bytes + dtype.itemsize * math.prod(shape) > size
+    ):
+        raise ValueError(f"it is too short for an array of shape {shape}")
+    return array
+
+
+def _archive(file: File) -> zipfile.ZipFile:
+    return zipfile.ZipFile(io.BufferedReader(FileObject(file), 1 << 16))
+
+
+def _members(file: File) -> dict[str, _Array]:
+    arrays = {}
+    with _archive(file) as archive:
+        for info in archive.infolist():
+            if info.filename.endswith(".npy"):
+                with archive.open(info) as stream:
+                    array = _read_header(stream, info.file_size)
+                name_and_extra = file.read(info.header_offset + 26, 4).view("<u2")
+                start = info.header_offset + 30 + int(name_and_extra.sum())
+                stored = info.compress_type == zipfile.ZIP_STORED
+                arrays[info.filename[:-4]] = array._replace(member=info.filename, start=start if stored else None)
+    if not arrays:
+        raise ValueError("the archive holds no arrays")
+    return arrays
+
+
+class _NumpyTable:
+    def __init__(self, file: File, keys: Sequence[str] | None) -> None:
+        self._file = file
+        head = file.read(0, magic.HEAD_BYTES).tobytes()
+        if magic.kind_of_content(head) == "zip":
+            arrays = _members(file)
+        else:
+            magic.refuse_other_format(file, head, "npy")
+            arrays = {"value": _read_header(io.BufferedReader(FileObject(file)), file.size)}
+        for key in keys or ():
+            if key not in arrays:
+                raise no_such_column(key, arrays)
+        self._arrays = {key: arrays[key] for key in keys or arrays}
+        self._columns: dict[str, tuple[str, tuple[str, ...]]] = {}  # the array, and the path to a field in it
+        self.schema: dict[str, Any] = {}
+        lengths = {}
+        for key, array in self._arrays.items():
+            if array.dtype.hasobject or not array.shape:
+                self.schema[key] = Unsupported("pickled objects" if array.shape else "a single value")
+                continue
+            lengths[key] = array.shape[0]
+            for path, type_ in foreign.numpy_leaves(array.dtype, array.shape[1:]):
+                name = ".".join(path if path and array.member is None else (key, *path))
+                self.schema[name], self._columns[name] = type_, (key, path)
+        if not lengths:
+            raise DataError(f"{file} holds only pickled objects or single values. Save an array of numbers or text.")
+        if len(set(lengths.values())) > 1:
+            raise DataError(f"The arrays in {file} differ in length: {lengths}. Choose some with keys=[...].")
+        self._arrays, self.rows = {key: self._arrays[key] for key in lengths}, max(lengths.values())
+
+    def blocks(self, size: int) -> Blocks:
+        arrays = self._arrays.values()
+        if any(array.member and array.start is not None for array in arrays):
+            key = identify_files([self._file], list(self._arrays))
+            cache.cached(f"checked-{key}", self._check_crcs) if key else self._check_crcs()
+        table = even_blocks(self.rows, sum(array.row_bytes for array in arrays), size)
+        compressed = any(array.start is None for array in arrays)
+        return Blocks(table.rows, table.nbytes, (np.arange(len(table)) > 0) & compressed)
+
+    def _check_crcs(self) -> bytes:
+        """Reads by range cannot check a member's CRC, so it is checked once, as an index is built once."""
+        with _archive(self._file) as archive:
+            for array in self._arrays.values():
+                if array.member and array.start is not None:
+                    with archive.open(array.member) as stream:
+                        while stream.read(1 << 22):
+                            pass
+        return b""
+
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+        keys = {self._columns[name][0] for name in wanted}
+        arrays = {key: self._read_array(self._arrays[key], merged(ranges), cursors) for key in keys}
+        return {
+            name: foreign.from_any(foreign.numpy_member(arrays[self._columns[name][0]], self._columns[name][1]))
+            for name in wanted
+        }
+
+    def _read_array(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
+        rows, width = sum(map(len, ranges)), math.prod(array.shape[1:])
+        if array.fortran:  # each column of the matrix lies by itself
+            ranges = [
+                range(r.start + skip, r.stop + skip) for skip in range(0, width * self.rows, self.rows) for r in ranges
+            ]
+        step = array.dtype.itemsize if array.fortran else array.row_bytes
+        if array.start is None:
+            data = self._inflate(array, ranges, step, cursors)
+        else:
+            data = read_raw_rows(self._file, array.start + array.header_bytes, step, ranges)
+        return data.view(array.dtype).reshape(rows, *array.shape[1:], order="F" if array.fortran else "C")
+
+    def _inflate(self, array: _Array, ranges: list[range], step: int, cursors: Cursors) -> np.ndarray:
+        assert array.member is not None
+        stream = cursors.pop(key := (id(self), array.member), None) or _archive(self._file).open(array.member)
+        pieces = []
+        for part in ranges:
+            stream.seek(array.header_bytes + part.start * step)
+            pieces.append(stream.read(len(part) * step))
+        if ranges[-1].stop % self.rows:
+            cursors[key] = stream
+        return np.frombuffer(b"".join(pieces), np.uint8)
+
+
+def read_numpy(
+    paths: Paths,
+    *,
+    keys: Sequence[str] | None = None,
+    schema: Schema | None = None,
+    schema_overrides: Schema | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Frame:
+    """Arrays whose first axis is the rows: a .npy file as column `value`, or the arrays of a .npz (all, or `keys`).
+
+    A record array gives a column for each field. Pickled objects are never loaded.
+    """
+    if isinstance(keys, str):
+        raise SchemaError(f"keys is a list, as in keys=[{keys!r}].")
+    files, chosen = find_files(paths, storage_options), list(keys or ())
+    source = TableFiles(
+        "read_numpy", "NumPy", files, lambda file: _NumpyTable(file, chosen), schema, schema_overrides, chosen
+    )
+    return Frame._of(source)

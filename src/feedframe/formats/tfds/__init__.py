@@ -1,0 +1,124 @@
+"""A prepared TensorFlow Datasets folder, typed from its metadata."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from feedframe.errors import DataError, SchemaError, listing, reason_of
+from feedframe.expr import col
+from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
+from feedframe.formats.tfrecord.source import ExampleSource
+from feedframe.frame import Frame, concat
+from feedframe.sources.files import File
+from feedframe.sources.paths import Path, find_files, store_of
+
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_SPLIT = re.compile(r"\s*(?P<name>[\w.-]+)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?\s*")
+
+
+class _Folder:
+    def __init__(self, folder: str, storage_options: Mapping[str, Any] | None) -> None:
+        self._store, folder = store_of(folder.rstrip("/"), storage_options)
+        self.path = folder if self._store.file(f"{folder}/dataset_info.json") else self._find_version(folder)
+
+    def _find_version(self, folder: str) -> str:
+        """From the dataset's folder, or a config's, the folder of its latest version."""
+        if default := self._store.file(f"{folder}/.config/metadata.json"):
+            folder = f"{folder}/{_json(default)['default_config_name']}"
+        found = [
+            file.path.rpartition("/")[0]
+            for file in self._store.below(folder)
+            if file.path.endswith("/dataset_info.json")
+        ]
+        versions = [path for path in found if re.fullmatch(r"\d+\.\d+\.\d+", os.path.basename(path))]
+        if len({os.path.dirname(path) for path in versions}) != 1:
+            raise SchemaError(
+                f"{folder!r} is not one prepared TFDS dataset. Those in it: {listing(sorted(found)) or 'none'}."
+            )
+        return max(versions, key=lambda path: [int(part) for part in os.path.basename(path).split(".")])
+
+    def file(self, name: str) -> File | None:
+        return self._store.file(f"{self.path}/{name}")
+
+    def json(self, name: str) -> Any:
+        if not (file := self.file(name)):
+            raise DataError(f"{self.path!r} has no {name}. Use read_tfrecord on its shards.")
+        return _json(file)
+
+    def labels(self, leaf: Leaf) -> list[str] | None:
+        file = self.file(f"{leaf.name.replace('/', '-')}.labels.txt") if leaf.kind == "classLabel" else None
+        return file and file.read().tobytes().decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+    def shards(self, info: Mapping[str, Any], split: Mapping[str, Any]) -> list[str]:
+        count = len(split.get("shardLengths", ()))
+        width = max(5, len(str(count)))
+        paths = []
+        for shard in range(count):
+            fields = {
+                "DATASET": info["name"],
+                "SPLIT": split["name"],
+                "FILEFORMAT": "tfrecord",
+                "NUM_SHARDS": f"{count:0{width}}",
+            }
+            fields |= {"SHARD_INDEX": f"{shard:0{width}}", "SHARD_X_OF_Y": f"{shard:0{width}}-of-{count:0{width}}"}
+            name = re.sub(r"\{(\w+)\}", lambda match: fields[match[1]], split.get("filepathTemplate") or _TEMPLATE)  # noqa: B023
+            if ".." in name.split("/"):
+                raise DataError(f"The shards of {self.path!r} are said to lie outside it.")
+            paths.append(f"{self.path}/{name}")
+        return paths
+
+
+def _json(file: File) -> Any:
+    try:
+        return json.loads(file.read().tobytes())
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{file} is not valid JSON: {reason_of(error)}.") from None
+
+
+def _boundary(text: str | None, default: int, rows: int) -> int:
+    number = default if text is None else round(int(text[:-1]) * rows / 100) if text.endswith("%") else int(text)
+    return max(0, number + rows if number < 0 else number)
+
+
+def read_tfds(
+    folder: Path,
+    split: str,
+    *,
+    decode_images: bool = True,
+    on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
+) -> Frame:
+    """A split of a prepared TFDS dataset: "train", a slice such as "train[:80%]", or several joined by "+".
+
+    Nested features are columns named like `steps/observation/image`. A class label that has names gets a second
+    column, `label/name`. With `decode_images=False` images stay bytes, for `decode_image` to resize.
+    """
+    place = _Folder(os.fspath(folder), storage_options)
+    info, columns, frames = place.json("dataset_info.json"), ColumnRecipes(decode_images), []
+    try:
+        if info.get("fileFormat", "tfrecord") != "tfrecord":
+            raise DataError(f"{place.path!r} is stored as {info['fileFormat']!r}, and only TFRecord can be read.")
+        features = sorted(leaves(place.json("features.json")), key=lambda leaf: leaf.name)
+        expressions = {name: value for leaf in features for name, value in columns.expression(leaf, place.labels(leaf))}
+        splits = {
+            each["name"]: (place.shards(info, each), sum(map(int, each.get("shardLengths", ()))))
+            for each in info["splits"]
+        }
+    except (KeyError, TypeError, AttributeError, ValueError, StopIteration) as error:
+        raise DataError(f"The metadata in {place.path!r} is not as TFDS writes it: {error!r}.") from error
+    for part in split.split("+"):
+        if not (match := _SPLIT.fullmatch(part)) or match["name"] not in splits:
+            raise SchemaError(f"There is no split {part!r}. The splits are {listing(splits)}.")
+        shards, rows = splits[match["name"]]
+        frame = Frame._of(ExampleSource(find_files(shards, storage_options), on_error, columns.features))
+        if match["start"]:
+            start, number = _boundary(match["start"], 0, rows), "/" + max(columns.features, key=len)
+            frame = frame.with_index(number).filter(col(number) >= start)
+        if match["stop"]:
+            frame = frame.limit(max(0, _boundary(match["stop"], rows, rows) - _boundary(match["start"], 0, rows)))
+        frames.append(frame.select(**expressions))
+    return frames[0] if len(frames) == 1 else concat(frames)

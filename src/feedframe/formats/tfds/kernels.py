@@ -1,0 +1,123 @@
+"""The expression functions that undo TFDS's encodings."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe import limits
+from feedframe.columns import casting
+from feedframe.columns.layout import Level, Parts, offsets_of
+from feedframe.errors import BadRows, reason_of
+from feedframe.expr import images, tensors
+from feedframe.expr.tree import Kernel
+from feedframe.extras import require
+from feedframe.schema import ColumnType, Dense, item_of, nested, with_dtype
+
+
+def bind_nest(values: ColumnType, *lengths: ColumnType) -> tuple[ColumnType, Kernel]:
+    """A flat list and the lengths of each level of lists within it, outermost first."""
+
+    def kernel(flat: Parts, *counts: Parts) -> Parts:
+        levels = [counts[0].levels[0]]
+        for outer, inner in zip(counts, (*counts[1:], flat)):
+            casting.refuse_values(
+                outer, (outer.values < 0) | (outer.values > inner.shape[0]), "is not the length of a list."
+            )
+            offsets = offsets_of(outer.values)
+            wrong = np.diff(offsets[outer.levels[0].offsets]) != np.diff(inner.levels[0].offsets)
+            if wrong.any():
+                raise BadRows.at(np.flatnonzero(wrong), "the lengths of its lists do not add up to its values.")
+            levels.append(Level(offsets))
+        return replace(flat, levels=levels)
+
+    return nested(item_of(values), 1 + len(lengths)), kernel
+
+
+def bind_unsigned(type_: ColumnType) -> tuple[ColumnType, Kernel]:
+    return with_dtype(type_, "uint64"), lambda parts: parts.holding(parts.values.view(np.uint64))
+
+
+def bind_inflate(type_: ColumnType) -> tuple[ColumnType, Kernel]:
+    def kernel(strings: Parts) -> Parts:
+        results, problems = [], {}
+        for number, data in enumerate(strings.values.to_pylist()):
+            inflater = zlib.decompressobj()
+            try:
+                results.append(data and inflater.decompress(data, limits.RECORD_BYTES.value))
+                if data and not inflater.eof:
+                    problems[number] = (
+                        f"its zlib data is cut short, or inflates to a size {limits.RECORD_BYTES.refusal}"
+                    )
+            except zlib.error as error:
+                problems[number] = f"its zlib data is damaged: {reason_of(error)}."
+        tensors.refuse_strings(strings, problems)
+        return strings.holding(pa.array(results, pa.large_binary()))
+
+    return type_, kernel
+
+
+def bind_shaped(type_: ColumnType, _: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[ColumnType, Kernel]:
+    """Raw bytes, and beside them their shape."""
+
+    def kernel(strings: Parts, sizes: Parts) -> Parts:
+        values, counts = tensors.raw_values(strings, dtype)
+        given = sizes.values
+        if len(given) != len(counts):
+            raise BadRows.at([0], "there are not as many shapes as tensors in the rows from here on.", skippable=False)
+        wrong = (
+            (given < 0).any(axis=1)
+            | (given.astype(float).prod(axis=1) != counts)
+            | (given.clip(1).astype(float).prod(axis=1) > 2**31)
+        )
+        tensors.refuse_strings(
+            strings, {i: f"{counts[i]} values do not make the shape {given[i]}." for i in np.flatnonzero(wrong)}
+        )
+        return tensors.as_tensors(strings, values, given, shape)
+
+    return tensors.tensor_type(type_, dtype, shape), kernel
+
+
+def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[ColumnType, Kernel]:
+    """As TFDS decodes: as stored, with no resizing or turning. A float32 image is its bytes, saved as RGBA."""
+    require("PIL", "images")
+    mode = "RGBA" if dtype == "float32" else {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}.get(shape[-1])
+
+    def pixels(_: int, data: bytes) -> np.ndarray:
+        image = images.open_image(data)
+        if dtype == "uint16" and not image.mode.startswith("I"):
+            raise ValueError("16-bit images can be read only if they are grey")
+        array = np.asarray(image, dtype) if dtype == "uint16" else np.asarray(image.convert(mode))
+        return array.reshape(image.height, image.width, -1).view(dtype)
+
+    def kernel(strings: Parts) -> Parts:
+        return images.join_images(strings, images.each_image(strings, pixels), dtype, shape)
+
+    return tensors.tensor_type(type_, dtype, shape), kernel
+
+
+def bind_open_shape(type_: ColumnType, *, shape: tensors.Shape) -> tuple[ColumnType, Kernel]:
+    """A flat list in a shape whose one unknown size is not its first."""
+    depth, step = tensors.list_depth(shape), abs(math.prod(shape))
+
+    def kernel(parts: Parts) -> Parts:
+        counts = np.diff(casting.regroup(parts, (step,), as_list=True).levels[0].offsets)
+        rows = Parts(None, counts.shape, parts.levels[0].valid)
+        return tensors.as_tensors(rows, parts.values, np.where(np.array(shape) < 0, counts[:, None], shape), shape)
+
+    return nested(Dense(item_of(type_).dtype, shape[depth:]), depth), kernel
+
+
+def bind_names(type_: ColumnType, *, names: np.ndarray) -> tuple[ColumnType, Kernel]:
+    text = pa.array(names, pa.large_string())
+
+    def kernel(ids: Parts) -> Parts:
+        casting.refuse_values(ids, (ids.values < -1) | (ids.values >= len(text)), "is not the id of a class.")
+        known = (ids.values >= 0) & (True if ids.known is None else ids.known)  # -1 marks a row with no label
+        return replace(ids, known=known).holding(text.take(ids.values.reshape(-1).clip(0, len(text) - 1)))
+
+    return with_dtype(type_, "str"), kernel

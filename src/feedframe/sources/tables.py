@@ -1,0 +1,169 @@
+"""A source made of files that each know their own rows and types: Parquet, HDF5, NumPy."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from feedframe import limits
+from feedframe.columns import casting
+from feedframe.columns import rows as column_rows
+from feedframe.columns.layout import Column, Columns, offsets_of
+from feedframe.digest import digest
+from feedframe.errors import BadRows, DataError, FeedframeError, Location, reason_of
+from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
+from feedframe.sources.blocks import Blocks, join_blocks
+from feedframe.sources.contract import Source
+from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
+from feedframe.workers import Workers
+
+Cursors = dict[Any, Any]  # what one pass keeps open between reads, the least recently used first
+_MOST_CURSORS = 128
+
+
+class Table(Protocol):
+    """One file. It is made from the file's metadata, and can be pickled."""
+
+    rows: int
+    schema: Schema  # None for a column of nothing but nulls, whose type the other files decide
+
+    def blocks(self, size: int) -> Blocks: ...
+
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+        """These rows, which are whole blocks, of these columns: in their stored types, or in any closer to `wanted`."""
+
+
+@contextmanager
+def reading(file: File, format_name: str) -> Iterator[None]:
+    """Turns a library's complaint about the file into our error."""
+    try:
+        yield
+    except (FeedframeError, BadRows):
+        raise
+    except Exception as error:
+        file.read(0, 1)  # raises if the cause is that the file has changed
+        raise DataError(f"{file} cannot be read as {format_name}: {reason_of(error)}.") from error
+
+
+def _common_type(first: Any, second: Any) -> Any:
+    """A type that holds both exactly, or None."""
+    if first == second or second is None or isinstance(first, Unsupported):
+        return first
+    if first is None or isinstance(second, Unsupported):
+        return second
+    dtypes = [np.dtype(item_of(type_).dtype) for type_ in (first, second)]
+    if dtypes[0].kind == dtypes[1].kind and with_dtype(first, "int8") == with_dtype(second, "int8"):
+        return with_dtype(first, np.result_type(*dtypes))
+    return None
+
+
+class TableFiles(Source):
+    def __init__(self, name: str, format_name: str, files: Sequence[File], open_table: Callable[[File], Table],
+                 schema: Schema | None, overrides: Schema | None, options: Any = None) -> None:  # fmt: skip
+        self._name, self._format, self._files, self._options = name, format_name, files, options
+        self._remote = any_remote(files)
+        self._cursors: Cursors = {}
+
+        def table_of(file: File) -> Table:
+            with reading(file, format_name):
+                return open_table(file)
+
+        with Workers(1) as single, single.for_reading(remote=self._remote) as workers:
+            self._parts = workers.map(table_of, files)
+        self._first_rows = offsets_of([table.rows for table in self._parts])
+        given = {*(schema or ()), *(overrides or ())}
+        self.schema = choose_schema(self._stored_schema(lambda n: n not in given and schema is None), schema, overrides)
+        for name, stored in {(name, t) for table in self._parts for name, t in table.schema.items() if name in given}:
+            if isinstance(stored, ColumnType):
+                casting.check_conversion(name, stored, self.schema[name])
+            elif stored is not None and not stored.remedy:
+                raise stored.refusal(name)
+
+    def _stored_schema(self, must_agree: Callable[[str], bool]) -> dict[str, Any]:
+        stored: dict[str, Any] = {}
+        origins: dict[str, File] = {}
+        filled = [(file, table) for file, table in zip(self._files, self._parts) if table.rows]
+        for file, table in filled or zip(self._files, self._parts):  # an empty part may have made its types up
+            for name, type_ in table.schema.items():
+                if (common := _common_type(old := stored.get(name), type_)) is None and type_ and must_agree(name):
+                    places = f"{old} in {origins[name]} but {type_} in {file}"
+                    raise DataError(f"Column {name!r} is {places}. Choose a type with schema_overrides=.")
+                stored[name] = common or old
+                if old is None:
+                    origins[name] = file
+        if len(stored) > limits.COLUMNS.value:
+            raise DataError(f"{describe_files(self._files)}: the number of columns is {limits.COLUMNS.refusal}")
+        return {name: type_ or Dense("float64") for name, type_ in stored.items()}
+
+    def __repr__(self) -> str:
+        return f"{self._name}({describe_files(self._files)})"
+
+    def blocks(self, size: int) -> Blocks:
+        tables = []
+        for file, table in zip(self._files, self._parts):
+            with reading(file, self._format):
+                tables += [table.blocks(size)] if table.rows else []
+        return join_blocks(tables)
+
+    def open(self) -> Self:
+        opened = copy.copy(self)
+        opened._cursors = {}
+        return opened
+
+    def _file_of(self, row: Any) -> Any:
+        return np.searchsorted(self._first_rows, row, "right") - 1
+
+    def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
+        pieces, passed = [], 0
+        owners = self._file_of([block.start for block in blocks]).tolist()
+        for number, group in itertools.groupby(zip(owners, blocks), key=lambda pair: pair[0]):
+            first = int(self._first_rows[number])
+            ranges = [range(block.start - first, block.stop - first) for _, block in group]
+            try:
+                pieces.append(self._read_file(number, ranges, columns))
+            except BadRows as bad:
+                raise BadRows(fault._replace(row=fault.row + passed) for fault in bad.faults) from None
+            passed += sum(map(len, ranges))
+        for key in list(self._cursors)[:-_MOST_CURSORS]:
+            self._cursors.pop(key, None)
+        return {name: column_rows.concat([piece[name] for piece in pieces]) for name in columns}
+
+    def _read_file(self, number: int, ranges: list[range], columns: Sequence[str]) -> Columns:
+        table, rows = self._parts[number], sum(map(len, ranges))
+        wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
+        with reading(self._files[number], self._format):
+            found = table.read(ranges, wanted, self._cursors) if wanted else {}
+        results = {}
+        for name in columns:
+            type_ = self.schema[name]
+            column, stored = found.get(name) or (column_rows.nulls(type_, rows), without_default(type_))
+            if len(column) != rows:
+                raise DataError(f"{self._files[number]} is damaged: column {name!r} has the wrong number of rows.")
+            try:
+                results[name] = casting.convert(column, stored, type_)
+            except BadRows as bad:
+                raise bad.in_column(name) from None
+        return results
+
+    def locate(self, row: int) -> Location:
+        number = int(self._file_of(row))
+        return Location(self._files[number].path, row - int(self._first_rows[number]))
+
+    def fingerprint(self) -> str:
+        return digest(fingerprint_files(self._files), self._options)
+
+    def _identity(self) -> str | None:
+        return identify_files(self._files, self._name, self._options, self.schema)
+
+
+def read_raw_rows(file: File, start: int, row_bytes: int, ranges: Sequence[range]) -> np.ndarray:
+    """The bytes of these rows of an array that is stored as it is, from `start` on."""
+    firsts, counts = np.array([(part.start, len(part)) for part in ranges], np.int64).T
+    data = np.empty(int(counts.sum()) * row_bytes, np.uint8)
+    file.read_ranges(start + firsts * row_bytes, counts * row_bytes, data)
+    return data

@@ -1,0 +1,117 @@
+"""Writing a file or a folder so that it appears whole, or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from feedframe import _native
+from feedframe.errors import FeedframeError, SchemaError, listing, printable, reason_of
+
+
+class AlreadyExists(FeedframeError, FileExistsError):
+    pass
+
+
+class WriteError(FeedframeError, OSError):
+    pass
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    if re.match(r"(?!file://)[\w+]+://", text := os.fspath(path)):
+        raise SchemaError(f"{text!r} is a URL, and only a local write can be atomic. Write to a disk, then upload.")
+    return Path(os.path.realpath(os.path.expanduser(text.removeprefix("file://"))))
+
+
+def _exists(target: Path) -> AlreadyExists:
+    return AlreadyExists(f"{printable(str(target))} already exists. To replace it, pass overwrite=True.")
+
+
+def _check_target(target: Path, overwrite: bool, is_ours: Callable[[str], object] | None) -> None:
+    if not target.exists():
+        return
+    if is_ours is None and not target.is_file():
+        raise AlreadyExists(f"{printable(str(target))} is not a file. For a folder, pass shards=.")
+    if is_ours is not None:
+        if not target.is_dir():
+            raise AlreadyExists(f"{printable(str(target))} is a file, and this writes a folder.")
+        if not (names := os.listdir(target)):
+            return
+        if overwrite and (others := sorted(name for name in names if not is_ours(name))):
+            raise AlreadyExists(
+                f"{printable(str(target))} also holds {listing(others)}, which replacing it would delete."
+            )
+    if not overwrite:
+        raise _exists(target)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _publish(draft: Path, target: Path, overwrite: bool) -> None:
+    """Afterwards `draft`, if it exists, is what is no longer wanted."""
+    if draft.is_file() and not overwrite:
+        try:
+            return os.link(draft, target)  # unlike a rename, it fails if another writer got there first
+        except FileExistsError:
+            raise _exists(target) from None
+        except OSError:  # a file system without links
+            _check_target(target, overwrite, None)
+    try:
+        return os.replace(draft, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+    if not overwrite:
+        raise _exists(target)
+    if not _native.exchange_paths(os.fsencode(draft), os.fsencode(target)):
+        # Between these two renames the old folder is whole, but under the other name.
+        os.replace(target, old := draft.with_suffix(".old"))
+        try:
+            os.replace(draft, target)
+        except BaseException:
+            os.replace(old, target)
+            raise
+        os.replace(old, draft)
+
+
+@contextmanager
+def committing(
+    path: str | os.PathLike[str], overwrite: bool, is_ours: Callable[[str], object] | None = None
+) -> Iterator[Path]:
+    """Gives a hidden path to write, which takes the place of `path` if the block ends well.
+
+    With `is_ours` it is a folder, and replaces another only if that holds nothing but names that `is_ours` accepts.
+    """
+    target = local_path(path)
+    draft = target.with_name(f".{target.name[:200]}.{uuid.uuid4().hex[:12]}.partial")
+    try:
+        _check_target(target, overwrite, is_ours)
+        (draft if is_ours else target.parent).mkdir(parents=True, exist_ok=True)
+        yield draft
+        for written in [*draft.rglob("*"), draft] if is_ours else [draft]:
+            _sync(written)
+        _check_target(target, overwrite, is_ours)
+        _publish(draft, target, overwrite)
+        with suppress(OSError):
+            _sync(target.parent)
+    except OSError as error:
+        if isinstance(error, FeedframeError):
+            raise
+        failure = WriteError(f"{printable(str(target))} could not be written, and is as it was: {reason_of(error)}.")
+        failure.errno = error.errno
+        raise failure from error
+    finally:
+        with suppress(OSError):
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()

@@ -1,0 +1,166 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import scipy.sparse
+from scripts import run_code
+
+import feedframe as ff
+
+COLUMNS = {
+    "n": [-(2**63), None, 2**63 - 1],
+    "f": np.array([0.1, np.inf, -0.0], "f4"),
+    "m": np.arange(12, dtype="u1").reshape(3, 2, 2),
+    "v": [[1.5, 2.5], None, [0.5, 1]],
+    "s": ["é", "", None],
+    "t": [True, False, True],
+    "r": [[b"a\0", b"x" * 300], [], None],
+}
+both_writers = pytest.mark.parametrize("kind", ["tfrecord", "parquet"])
+
+
+def values_of(feature):
+    return list(getattr(feature, feature.WhichOneof("kind")).value)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "zlib"])
+def test_tensorflow_reads_what_we_write(tf, tmp_path, compression):
+    ff.from_arrays(COLUMNS).write_tfrecord(tmp_path / "a", compression=compression)
+    records = tf.data.TFRecordDataset(str(tmp_path / "a"), (compression or "").upper()).batch(3).get_single_element()
+    rows = [
+        {k: values_of(v) for k, v in tf.train.Example.FromString(r).features.feature.items()} for r in records.numpy()
+    ]
+    assert rows == [
+        {
+            "n": [-(2**63)],
+            "f": [np.float32(0.1)],
+            "m": [0, 1, 2, 3],
+            "v": [1.5, 2.5],
+            "s": ["é".encode()],
+            "t": [1],
+            "r": COLUMNS["r"][0],
+        },
+        {"f": [np.inf], "m": [4, 5, 6, 7], "s": [b""], "t": [0], "r": []},
+        {"n": [2**63 - 1], "f": [0], "m": [8, 9, 10, 11], "v": [0.5, 1], "t": [1]},
+    ]
+    parsed = tf.io.parse_example(
+        records, {"m": tf.io.FixedLenFeature((2, 2), tf.int64), "r": tf.io.RaggedFeature(tf.string)}
+    )
+    assert (parsed["m"].numpy() == COLUMNS["m"]).all() and parsed["r"].to_list() == [COLUMNS["r"][0], [], []]
+
+
+def test_tensorflow_reads_our_sequences_sparse_vectors_and_raw_records(tf, tmp_path):
+    nested, pairs, dense = (
+        [[[1], [], [2, 300]], []],
+        [np.ones((2, 2), "f4"), np.ones((0, 2), "f4")],
+        np.eye(2, 5, 1, "f4"),
+    )
+    frame = ff.from_arrays({"k": [7, 8], "nested": nested, "pairs": pairs, "x": scipy.sparse.csr_array(dense)})
+    frame.write_tfrecord(tmp_path / "a", record="sequence_example")
+    context, lists, _ = tf.io.parse_sequence_example(
+        records := tf.data.TFRecordDataset(str(tmp_path / "a")).batch(2).get_single_element(),
+        {"k": tf.io.FixedLenFeature((), tf.int64)},
+        {"nested": tf.io.RaggedFeature(tf.int64), "pairs": tf.io.RaggedFeature(tf.float32)},
+    )
+    assert (context["k"].numpy().tolist(), lists["nested"].to_list()) == ([7, 8], nested)
+    assert lists["pairs"].to_list() == [pair.tolist() for pair in pairs]
+    sparse = tf.io.parse_example(records, {"x": tf.io.SparseFeature("x_indices", "x_values", tf.float32, 5)})["x"]
+    assert (tf.sparse.to_dense(sparse).numpy() == dense).all()
+    ff.from_arrays([b"", b"abc"]).write_tfrecord(tmp_path / "b.gz", record="bytes")
+    assert list(tf.data.TFRecordDataset(str(tmp_path / "b.gz"), "GZIP").as_numpy_iterator()) == [b"", b"abc"]
+
+
+def test_parquet_keeps_every_type(tmp_path):
+    more = {
+        "x": scipy.sparse.eye_array(3, 9),
+        "when": np.array([0, "NaT", 2], "M8[D]"),
+        "rr": [[[1], None], [], [[None]]],
+    }
+    frame = ff.from_arrays(COLUMNS | more)
+    frame.write_parquet(tmp_path / "a")
+    assert ff.read_parquet(tmp_path).schema == frame.schema
+    assert (
+        ff.read_parquet(tmp_path).to_arrow().to_pylist()
+        == pq.read_table(tmp_path / "a").to_pylist()
+        == frame.to_arrow().to_pylist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([0.5, 0.1], r'row 1, column .x.: 0.1 would be rounded.*cast\("float32"\)'),
+        (np.array([1, 2**63], "u8"), r"row 1.*too large.*cast"),
+        ([[1], [None, 2]], "row 1.*null within a list"),
+        (np.zeros(2, "M8[s]"), r'cast\("int64"\)'),
+        ([[[1]], []], "sequence_example"),
+    ],
+)
+def test_what_tfrecord_cannot_hold_is_refused(tmp_path, values, message):
+    with pytest.raises(ff.FeedframeError, match=message):
+        ff.from_arrays({"x": values}).write_tfrecord(tmp_path / "a")
+    assert not os.listdir(tmp_path)
+
+
+def write(kind, rows, path, **options):
+    getattr(ff.from_arrays({"n": np.arange(rows)}), f"write_{kind}")(path, **options)
+
+
+def read(kind, path):
+    return getattr(ff, f"read_{kind}")(path, schema={"n": "int64"}).collect()["n"].tolist()
+
+
+@both_writers
+@pytest.mark.parametrize("rows", [0, 2, 700_001])
+def test_shards_hold_equal_parts_in_order(tmp_path, kind, rows):
+    write(kind, rows, tmp_path, shards=3)
+    assert sorted(os.listdir(tmp_path)) == [f"part-{n:05}-of-00003.{kind}" for n in range(3)]
+    assert read(kind, tmp_path / f"part@3.{kind}") == list(range(rows))
+    assert len(read(kind, tmp_path / f"part-00000-of-00003.{kind}")) == rows // 3
+
+
+@both_writers
+@pytest.mark.parametrize("shards", [None, 4])
+def test_nothing_is_overwritten_unasked(tmp_path, kind, shards):
+    write(kind, 5, path := tmp_path / "out", shards=shards)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(kind, 9, path, shards=shards)
+    itself = getattr(ff, f"read_{kind}")(path).limit(3)
+    getattr(itself, f"write_{kind}")(path, shards=shards and 2, overwrite=True)
+    assert (read(kind, path), os.listdir(tmp_path)) == ([0, 1, 2], ["out"])
+    with pytest.raises(FileExistsError, match="also holds 'out'"):
+        write(kind, 9, tmp_path, shards=2, overwrite=True)
+
+
+@both_writers
+@pytest.mark.parametrize("shards", [None, 2])
+def test_running_out_of_room_leaves_the_old_output_and_nothing_else(tmp_path, kind, shards):
+    write(kind, 5, tmp_path / "out", shards=shards)
+    code = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        try:
+            ff.from_arrays(dict(n=np.arange(10**6))).write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
+        except ff.FeedframeError as error:
+            print(error)
+    """
+    assert "could not be written, and is as it was" in run_code(code, tmp_path / "out")
+    assert (read(kind, tmp_path / "out"), os.listdir(tmp_path)) == ([0, 1, 2, 3, 4], ["out"])
+
+
+@both_writers
+@pytest.mark.parametrize("shards", [None, 2])
+def test_sigkill_during_a_write_leaves_the_old_output(tmp_path, kind, shards):
+    write(kind, 5, tmp_path / "out", shards=shards)
+    code = f"""
+import os, sys, numpy as np, feedframe as ff
+def die_late(batch):
+    return os.kill(os.getpid(), 9) if batch["n"][0] > 4_000_000 else batch
+ff.from_arrays(dict(n=np.arange(5_000_000))).map_batches(die_late).write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
+"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "out"]).returncode == -signal.SIGKILL
+    assert read(kind, tmp_path / "out") == read(kind, tmp_path) == [0, 1, 2, 3, 4]
