@@ -65,7 +65,7 @@ template <class T>
 nb::object to_numpy(Buffer<T>&& buffer) {
   size_t size = buffer.size();
   T* data = buffer.release();
-  nb::capsule owner(data, [](void* memory) noexcept { std::free(memory); });
+  nb::capsule owner(data, [](void* memory) noexcept { deallocate(memory); });
   return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(data, {size}, owner));
 }
 
@@ -198,6 +198,8 @@ void bind_csv(nb::module_& m) {
 }
 
 void bind_rows(nb::module_& m) {
+  m.def("empty", [](size_t size) { return to_numpy(Buffer<uint8_t>(size)); });
+  m.def("allow_idle_bytes", allow_idle_bytes);
   m.def("permutation", [](size_t count, std::vector<uint64_t> key) {
     return to_numpy(without_gil([&] { return permutation(count, key); }));
   });

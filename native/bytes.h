@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <new>
 #include <span>
@@ -13,6 +12,8 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "pool.h"
 
 namespace feedframe {
 
@@ -38,7 +39,7 @@ inline Bytes slice(Bytes bytes, int64_t start, int64_t end) {
   return bytes.subspan(start, end - start);
 }
 
-// A vector that does not initialize its items and can hand its memory, from malloc, to a new owner.
+// A vector that does not initialize its items and can hand its memory, from `allocate`, to a new owner.
 template <class T>
 class Buffer {
  public:
@@ -51,7 +52,7 @@ class Buffer {
     std::swap(capacity_, other.capacity_);
     return *this;
   }
-  ~Buffer() { std::free(data_); }
+  ~Buffer() { deallocate(data_); }
 
   T* data() const { return data_; }
   size_t size() const { return size_; }
@@ -82,9 +83,10 @@ class Buffer {
  private:
   [[gnu::noinline]] void reallocate(size_t count) {
     if (count > SIZE_MAX / 4 / sizeof(T)) throw std::bad_alloc();
-    size_t capacity = std::max({size_ + count, capacity_ + capacity_ / 2, size_t{16}});
-    void* moved = std::realloc(data_, capacity * sizeof(T));
-    if (!moved) throw std::bad_alloc();
+    size_t capacity = std::max({size_ + count, 2 * capacity_, size_t{16}});
+    void* moved = allocate(capacity * sizeof(T));
+    if (size_) std::memcpy(moved, data_, size_ * sizeof(T));
+    deallocate(data_);
     data_ = static_cast<T*>(moved);
     capacity_ = capacity;
   }
@@ -146,6 +148,10 @@ struct Column {
   void set_null(size_t row, size_t rows) {
     if (!valid.size()) std::memset(valid.grow(rows), 1, rows);
     valid[row] = 0;
+  }
+  // Early in a chunk, makes room for the rest at the rate so far, so that the values are seldom moved again.
+  void plan_ahead(size_t row, size_t rows) {
+    if (row == rows / 8 && row > 0) values.reserve(values.size() * (rows - row) / row * 9 / 8);
   }
   void add_text(Bytes text) {
     values.append(text.data(), text.size());

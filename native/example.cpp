@@ -268,6 +268,7 @@ class Decoder {
   [[gnu::noinline]] void add_feature(size_t i, size_t row, const Entry& entry) {
     feature_.read(entry);
     if (feature_.kind == Kind::kNone) return add_null(i, row);
+    if (specs_[i].width < 0 || specs_[i].kind == Kind::kBytes) columns_[i].plan_ahead(row, rows_);
     add_values(i, columns_[i].row_offsets);
   }
 

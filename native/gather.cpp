@@ -62,9 +62,11 @@ bool lists_are_sorted(Int64s indices, Int64s offsets, int64_t size) {
     if (start < 0 || static_cast<size_t>(end) > indices.size())
       throw std::out_of_range("a list lies outside its buffer");
     if (start >= end) continue;
-    bool falls = indices[start] < 0 || indices[end - 1] >= size;
-    for (int64_t k = start + 1; k < end; ++k) falls |= indices[k] <= indices[k - 1];
-    if (falls) return false;
+    // The top bit is set by a negative index or by a step that does not rise. Unlike comparisons, this vectorizes.
+    uint64_t signs = indices[start];
+    for (int64_t k = start + 1; k < end; ++k)
+      signs |= indices[k] | (static_cast<uint64_t>(indices[k]) - indices[k - 1] - 1);
+    if (signs >> 63 || indices[end - 1] >= size) return false;
   }
   return true;
 }

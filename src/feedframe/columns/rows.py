@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -68,3 +70,17 @@ def ranges(starts: np.ndarray, lengths: np.ndarray, dtype: type = np.int64) -> n
 def transposed(array: np.ndarray) -> np.ndarray:
     """With its first two axes swapped, and contiguous."""
     return np.ascontiguousarray(array.swapaxes(0, 1))
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """As np.empty, but from the native pool, which reuses memory during a pass."""
+    return _native.empty(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
+@contextmanager
+def reusing_memory(most_bytes: int) -> Iterator[None]:
+    _native.allow_idle_bytes(most_bytes)
+    try:
+        yield
+    finally:
+        _native.allow_idle_bytes(-most_bytes)

@@ -11,6 +11,7 @@ import numpy as np
 
 from feedframe import _native, limits
 from feedframe.columns.layout import Parts, text_buffers
+from feedframe.columns.rows import empty
 from feedframe.errors import SchemaError, check_choice, check_integer, reason_of
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
 from feedframe.expr.tree import Kernel, Node
@@ -64,6 +65,14 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
+def _has_metadata(jpeg: bytes) -> bool:
+    """Whether an APP1 segment, which holds EXIF or XMP, comes before the pixels."""
+    at = 2
+    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (0xE1, 0xDA, 0xFF):
+        at += 2 + int.from_bytes(jpeg[at + 2 : at + 4])
+    return jpeg[at : at + 2] != b"\xff\xda"
+
+
 def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray, int] | None:
     """The quick way, for JPEG files that are grey or RGB and sound."""
     import simplejpeg
@@ -73,7 +82,7 @@ def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray,
         if colours in ("CMYK", "YCCK"):
             return None
         _check_pixels(height, width)
-        orientation = _orientation(open_image(data)) if data.find(b"Exif\0\0", 0, 1 << 17) >= 0 else 1
+        orientation = _orientation(open_image(data)) if _has_metadata(data) else 1
         shrink = 1  # JPEG can be decoded at a half, a quarter or an eighth of its size for less work
         least = (size[::-1] if orientation > 4 else size) if size else (height, width)
         while shrink < 8 and height // (2 * shrink) >= least[0] and width // (2 * shrink) >= least[1]:
@@ -142,7 +151,7 @@ def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tup
     def kernel(strings: Parts) -> Parts:
         if size is None:
             return join_images(strings, each_image(strings, lambda _, data: decode(data, mode)), "uint8", shape)
-        out = np.empty((strings.shape[0], *shape), np.uint8)
+        out = empty((strings.shape[0], *shape), np.uint8)
         count = len(each_image(strings, lambda number, data: decode(data, mode, out[number])))
         return as_tensors(strings, out[:count].reshape(-1), np.tile(shape, (len(out), 1)), shape)
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any
 
+from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, check_integer, warn
 from feedframe.feed import shares
 from feedframe.feed.batching import BatchMaker, Made, Mapper
@@ -133,7 +134,7 @@ class Loader:
             Workers(1) as loader,
         ):
             events = iter(self._pipeline(readers, pool, loader))
-            with closing(events):
+            with closing(events), reusing_memory(settings.buffer // 2):
                 for event in events:
                     if isinstance(event, EpochStart):
                         position = event.position

@@ -22,6 +22,9 @@ from feedframe.workers import Workers
 Event = EpochStart | Picks | EpochEnd | Exception
 
 
+_PADDING = 4  # about how much larger lists of natural lengths are once padded
+
+
 class _Loading(NamedTuple):
     """There is no work to hand out until this window is in."""
 
@@ -94,7 +97,9 @@ class Pipeline:
     def _submit(self, task: Any, *arguments: Any) -> Future[Any]:
         while self._recent and self._recent[0].done():
             self._recent.popleft()
-        self._recent.append(self._pool.submit(task, *arguments))
+        # The pool would hold the arguments until after the job is done, and so a window past the loading of its successor.
+        handed = [arguments]
+        self._recent.append(self._pool.submit(lambda: task(*handed.pop())))
         return self._recent[-1]
 
     def _arrivals(self) -> Iterator[Event | _Loading]:
@@ -130,7 +135,7 @@ class Pipeline:
 
     def _window_jobs(self, epoch: _Epoch, picks: Picks) -> Iterator[Future[Results]]:
         (window, positions), size = picks, self._settings.size
-        batch_bytes = size * self._row_bytes(window)
+        batch_bytes = size * self._row_bytes(window) * (_PADDING if self._settings.pad else 1)
         per_chunk = max(1, min(self._most_batches, int(self._chunk_bytes / batch_bytes)))
         self._depth = min(self._most_depth, max(self._pool.threads + 1, int(self._room / (per_chunk * batch_bytes))))
         while len(positions):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from feedframe import limits
 from feedframe.columns.layout import Columns, offsets_of, text_array
+from feedframe.columns.rows import empty
 from feedframe.errors import BadRows, DataError, Fault, Location, check_choice
 from feedframe.expr import col
 from feedframe.frame import Frame
@@ -58,7 +59,7 @@ class _Files(Stored):
         if len(large := np.flatnonzero(self.sizes[numbers] > limits.RECORD_BYTES.value)):
             raise BadRows.at(large, f"the file is {limits.RECORD_BYTES.refusal}")
         offsets = offsets_of(self.sizes[numbers])
-        data = np.empty(offsets[-1], np.uint8)
+        data = empty((offsets[-1],), np.uint8)
 
         def read(row: int) -> Fault | None:
             out = data[offsets[row] : offsets[row + 1]]

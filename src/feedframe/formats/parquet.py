@@ -43,7 +43,9 @@ def _open(file: File, metadata: Any = None, int96_unit: str = "us", buffer_size:
 
     handle = pa.OSFile(file.absolute) if isinstance(file, LocalFile) else FileObject(file)
     options = {"coerce_int96_timestamp_unit": int96_unit, "buffer_size": buffer_size, "pre_buffer": False}
-    return pq.ParquetFile(handle, metadata=metadata, page_checksum_verification=True, **options), handle
+    reader = pq.ParquetReader(pa.system_memory_pool())  # the default pool holds on to about another window's worth
+    reader.open(handle, metadata=metadata, page_checksum_verification=True, **options)
+    return reader, handle
 
 
 def _is_within(path: Sequence[str], stored_path: Sequence[str]) -> bool:
@@ -75,11 +77,11 @@ class _ParquetTable:
                     raise DataError(f"{self._file} has two columns called {name!r}.")
                 self.schema[name], self._paths[name] = None if pa.types.is_null(field.type) else type_, path
         by_field: dict[str, list[tuple[int, Any]]] = {}
-        for number, stored in enumerate(reader.reader.column_paths):
+        for number, stored in enumerate(reader.column_paths):
             by_field.setdefault(stored[0], []).append((number, stored))
         self._leaves = {n: [i for i, s in by_field[p[0]] if _is_within(p, s)] for n, p in self._paths.items()}
         self._int96 = [
-            n for n, leaves in self._leaves.items() if reader.schema.column(leaves[0]).physical_type == "INT96"
+            n for n, leaves in self._leaves.items() if reader.metadata.schema.column(leaves[0]).physical_type == "INT96"
         ]
         groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
         self._group_rows = [group.num_rows for group in groups]
@@ -136,7 +138,7 @@ class _ParquetTable:
                 elif stop > start:
                     if isinstance(handle, FileObject):
                         handle.prefetch(_byte_ranges(reader.metadata.row_group(group), leaves))
-                    tables.append(reader.reader.read_row_groups([group], column_indices=leaves, use_threads=False))
+                    tables.append(reader.read_row_groups([group], column_indices=leaves, use_threads=False))
         return pa.concat_tables(tables)
 
     def _read_part(self, metadata: Any, group: int, leaves: list[int], unit: str, rows: range, cursors: Cursors) -> Any:
@@ -145,9 +147,7 @@ class _ParquetTable:
         if cursor is None or cursor.position > rows.start:
             reader, _ = _open(self._file, metadata, unit, buffer_size=1 << 18)
             batch_rows = max(1, self._group_rows[group] * _PAGE_BYTES // max(_PAGE_BYTES, self._group_bytes[group]))
-            cursor = _Cursor(
-                reader, reader.reader.iter_batches(batch_rows, [group], column_indices=leaves, use_threads=False)
-            )
+            cursor = _Cursor(reader, reader.iter_batches(batch_rows, [group], column_indices=leaves, use_threads=False))
         table = cursor.take(rows)
         if rows.stop < self._group_rows[group]:
             cursors[key] = cursor

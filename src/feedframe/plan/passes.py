@@ -53,7 +53,7 @@ def _select(plan: Plan, workers: Workers) -> Selection | None:
 
     def build() -> bytes:
         reading, builder = Reading(plan, [], DEFAULT_BLOCK_SIZE, workers), SelectionBuilder()
-        with Progress("Filtering") as bar:
+        with Progress("Filtering") as bar, column_rows.reusing_memory(STREAM_BYTES):
             for window in reading.stream(STREAM_BYTES):
                 mask = np.zeros(len(window.numbers), bool)
                 mask[reading.positions(window)] = True
@@ -114,7 +114,7 @@ def scan(
     for name in names:
         type_of(plan.schema, name)
     skipped, first_reason = 0, ""
-    with Workers(threads) as workers, Progress(title) as bar:
+    with Workers(threads) as workers, Progress(title) as bar, column_rows.reusing_memory(STREAM_BYTES):
         prepare(plan, workers)
         reading = Reading(plan, names, DEFAULT_BLOCK_SIZE, workers)
 

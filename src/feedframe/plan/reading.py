@@ -43,9 +43,9 @@ class Program:
         self._plan, self._clock, self.outputs = plan, clock, list(outputs)
         self._needed = plan.inputs(outputs)
         self.inputs = list(self._needed[0])
-        # Text and lists are about as large as they were stored; lists of lists, such as decoded images, far larger.
+        # Lists of small integers grow as they are decoded, and lists of lists, such as images, far more.
         types = [plan.schema[name] for name in outputs]
-        self._growth = max([1, *(16 if depth_of(type_) > 1 else 2 for type_ in types if depth_of(type_))])
+        self._growth = max([1, *(16 if depth_of(type_) > 1 else 4 for type_ in types if depth_of(type_))])
         items = [item_of(type_) for type_ in types if isinstance(type_, Dense)]
         self._fixed_bytes = sum(
             math.prod(i.shape) * (64 if i.dtype in TEXT else np.dtype(i.dtype).itemsize) for i in items

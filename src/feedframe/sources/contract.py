@@ -171,7 +171,7 @@ class _Assembly:
     def put(self, start: int, piece: Column) -> None:
         if isinstance(piece, np.ndarray) and len(piece) < self._rows:
             if not self._whole:  # of two threads that get here, the first to store its array wins
-                self._whole.setdefault(None, np.empty((self._rows, *piece.shape[1:]), piece.dtype))
+                self._whole.setdefault(None, column_rows.empty((self._rows, *piece.shape[1:]), piece.dtype))
             place = self._whole[None][start : start + len(piece)]
             place[:] = piece
             piece = place

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe.columns.layout import Columns, offsets_of
+from feedframe.columns.rows import empty
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
 from feedframe.limits import Limit
@@ -123,7 +124,7 @@ class RecordSource(Stored):
             if stream.enterable:
                 wanted = min(wanted, max(0, self.files[file].size - stream.position) + 1)
             offset = stream.position - len(carried)
-            data = np.empty(len(carried) + wanted, np.uint8)
+            data = empty((len(carried) + wanted,), np.uint8)
             data[: len(carried)] = carried
             count = stream.read_into(data[len(carried) :])
             data, final = data[: len(carried) + count], count < wanted
@@ -198,8 +199,8 @@ class _RecordReader:
         source, index, table = self._source, self._index, self._index.table
         files = np.searchsorted(index.first_blocks, blocks, "right") - 1
         bounds, positions = offsets_of(table.nbytes[blocks]), offsets_of(table.rows[blocks])
-        data = np.empty(bounds[-1], np.uint8)
-        starts, ends = np.empty(positions[-1], np.int64), np.empty(positions[-1], np.int64)
+        data = empty((bounds[-1],), np.uint8)
+        starts, ends = empty((2, positions[-1]), np.int64)
 
         def read(task: slice) -> None:
             edges = [task.start, *(task.start + 1 + np.flatnonzero(np.diff(files[task]))).tolist(), task.stop]

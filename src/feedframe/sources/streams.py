@@ -14,7 +14,7 @@ from feedframe.sources import magic
 from feedframe.sources.files import File
 
 _SMALL_STEP = 1 << 16
-_LARGE_STEP = 4 << 20
+_LARGE_STEP = 1 << 20
 
 
 class Stream(ABC):

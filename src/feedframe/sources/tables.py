@@ -164,6 +164,6 @@ class TableFiles(Source):
 def read_raw_rows(file: File, start: int, row_bytes: int, ranges: Sequence[range]) -> np.ndarray:
     """The bytes of these rows of an array that is stored as it is, from `start` on."""
     firsts, counts = np.array([(part.start, len(part)) for part in ranges], np.int64).T
-    data = np.empty(int(counts.sum()) * row_bytes, np.uint8)
+    data = column_rows.empty((int(counts.sum()) * row_bytes,), np.uint8)
     file.read_ranges(start + firsts * row_bytes, counts * row_bytes, data)
     return data
