@@ -47,7 +47,7 @@ def timed(work, rows):
 
 def serve(_, delay):
     """moto's S3 on loopback, until it is killed. It prints its port."""
-    from moto.server import DomainDispatcherApplication, create_backend_app
+    from moto.server import create_backend_app
     from werkzeug.serving import make_server
 
     def late(environment, respond):
@@ -55,7 +55,7 @@ def serve(_, delay):
         return application(environment, respond)
 
     logging.disable(logging.INFO)
-    application = DomainDispatcherApplication(create_backend_app, service="s3")
+    application = create_backend_app("s3")
     server = make_server("127.0.0.1", 0, late, threaded=True)
     print(server.port, flush=True)
     server.serve_forever()

@@ -39,3 +39,14 @@ def test_one_table_through_every_source():
     output = run_example("every_source.py")
     assert output.count("1000 of 1000 rows keep the rule") == 4
     assert len(re.findall(r"images \(4, 16, 16, 3\) blue: (.*) labels: \1", output)) == 2
+
+
+def test_both_penalties_cut_the_sculpting_fivefold_and_keep_most_of_the_auc(tmp_path):
+    output = run_example("pivots.py", tmp_path / "plot.png")
+    (plain_auc, plain_divergence), *others = (
+        map(float, pair) for pair in re.findall(r"AUC (\S+), divergence (\S+)", output)
+    )
+    assert len(others) == 2 and (tmp_path / "plot.png").stat().st_size > 10_000
+    for auc, divergence in others:
+        assert divergence < plain_divergence / 5
+        assert auc - 0.5 > 0.75 * (plain_auc - 0.5)

@@ -1,5 +1,6 @@
 """A lazy DataFrame that feeds machine-learning training from the files you already have."""
 
+from feedframe import fit, pivots
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
 from feedframe.expr import Expr, col, lit, sparse, stack, where
@@ -37,11 +38,13 @@ __all__ = [
     "Sparse",
     "col",
     "concat",
+    "fit",
     "from_arrays",
     "from_arrow",
     "from_pandas",
     "from_source",
     "lit",
+    "pivots",
     "read_csv",
     "read_files",
     "read_hdf",

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, overload
 
 import pyarrow as pa
 
-from feedframe import display
+from feedframe import display, summary
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.foreign import from_any
@@ -85,6 +85,12 @@ class Frame:
     def head(self, n: int = 5) -> Frame:
         """The first `n` rows. Only the start of the data is read."""
         return self.limit(n)
+
+    def describe(self) -> Frame:
+        """A row for each column: its counts, and the statistics of its finite values, from one pass."""
+        described = {name: from_any(values) for name, values in summary.description(self._plan).items()}
+        columns, schema = ({name: pair[part] for name, pair in described.items()} for part in (0, 1))
+        return Frame._of(Memory(columns, schema, len(columns["column"])))
 
     def explain(self) -> str:
         """The plan, a step on each line, and the stored columns that it reads."""

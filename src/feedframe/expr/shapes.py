@@ -93,6 +93,18 @@ def bind_len(type_: ColumnType) -> tuple[ColumnType, Kernel]:
     return Dense("int64"), kernel
 
 
+def bind_get(type_: ColumnType, *, index: int) -> tuple[ColumnType, Kernel]:
+    if not isinstance(type_, Dense) or not type_.shape or not -type_.shape[0] <= index < type_.shape[0]:
+        raise SchemaError(f"{type_} has no item {index}." + " Use .pad() first." * isinstance(type_, Ragged))
+    width, rest = type_.shape[0], type_.shape[1:]
+
+    def kernel(parts: Parts) -> Parts:
+        items = casting.reshaped(parts, (parts.shape[0] * width, *rest), [])
+        return casting.take_items(items, np.arange(index % width, items.shape[0], width))
+
+    return Dense(type_.dtype, rest), kernel
+
+
 def padding_value(value: Any, dtype: str) -> np.ndarray:
     """What fills a list. The usual 0 stands for the empty string too."""
     result = constant("" if dtype in TEXT and value == 0 else value, dtype)
@@ -135,6 +147,10 @@ class Shapes(Node):
     def reshape(self, *shape: Any) -> Self:
         """Each row, or each innermost list, in another shape. A list stays one if the first size is -1."""
         return self._call("reshape", bind_reshape, shape=as_open_shape(shape[0] if len(shape) == 1 else shape))
+
+    def get(self, index: int) -> Self:
+        """That item along the first axis of each row's tensor."""
+        return self._call("get", bind_get, index=check_integer("index", index, -(2**31)))
 
     def len(self) -> Self:
         """The length of the row's list or first axis; for a sparse vector, how many values it stores."""

@@ -135,8 +135,9 @@ class Hdf5Table:
                 array = foreign.numpy_member(arrays[field.dataset], field.path)
                 if field.place is not None:
                     if (key := (field.dataset, field.path)) not in blocks:
-                        blocks[key] = transposed(array.reshape(len(array), -1))
-                    array = blocks[key][field.place]
+                        block = array.reshape(len(array), -1)
+                        blocks[key] = transposed(block) if len(fields) > 4 else block.T
+                    array = np.ascontiguousarray(blocks[key][field.place])
                 try:
                     columns[name] = field.decode(array) if field.decode else foreign.from_any(array)[0]
                 except BadRows as bad:

@@ -1,0 +1,215 @@
+"""Preprocessing that is fitted on the training rows, and then applied unchanged to any frame.
+
+>>> import feedframe as ff
+>>> train = ff.from_arrays({"age": [20, 30, 40], "city": ["Oslo", "Lima", "Oslo"]})
+>>> fitted = Fitted.fit(train, age=standardize("age"), city=vocabulary("city"))
+>>> ff.from_arrays({"age": [30, 30], "city": ["Lima", "Pune"]}).assign(fitted).to_arrow().to_pydict()
+{'age': [0.0, 0.0], 'city': [2, 0]}
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedframe import saved
+from feedframe.errors import DataError, SchemaError, check_choice, check_integer, warn
+from feedframe.expr import Expr, col, where
+from feedframe.expr.tree import expect
+from feedframe.feed.settings import parse_bytes
+from feedframe.frame import Frame
+from feedframe.schema import Dense, Sparse, item_of, kind_of, type_of
+from feedframe.summary import Summary, Wanted, summarize
+
+__all__ = ["Fitted", "fill", "quantile_bins", "standardize", "vocabulary"]
+
+_FORMAT, _VERSION = "feedframe.fit", 1
+
+Statistics = dict[str, Any]  # plain JSON
+
+
+class _Recipe(NamedTuple):
+    step: str
+    column: str
+    kinds: str  # of the dtypes it takes
+    wanted: Wanted
+    statistics: Callable[[Summary], Statistics]
+
+
+def standardize(column: str, *, dtype: Any = "float32") -> _Recipe:
+    """(x - mean) / std, for each position of a tensor. A constant column becomes 0. Nulls, NaN and infinities stay."""
+    dtype = expect(Dense(dtype), "f", "a float dtype").dtype
+
+    def statistics(summary: Summary) -> Statistics:
+        assert summary.moments
+        mean, std = summary.moments.mean, np.nan_to_num(summary.moments.std(0), posinf=np.inf)
+        if not np.isfinite([mean, std]).all():
+            raise DataError(f"Column {column!r} has values so large that their spread overflows. Clip them first.")
+        return {"mean": mean.tolist(), "std": std.tolist(), "dtype": dtype}
+
+    return _Recipe("standardize", column, "biuf", Wanted(by_position=True), statistics)
+
+
+def quantile_bins(column: str, bins: int) -> _Recipe:
+    """The number of the value's equal-frequency bin, as `pandas.qcut` with duplicates="drop" gives it.
+
+    Values beyond those fitted fall in the outer bins. NaN gives a null.
+    """
+    bins = check_integer("bins", bins, 1, 1 << 20)
+
+    def statistics(summary: Summary) -> Statistics:
+        assert summary.quantiles
+        return {"edges": sorted(set(summary.quantiles.cuts(bins))), "rank_error": summary.quantiles.rank_error}
+
+    return _Recipe("quantile_bins", column, "biuf", Wanted(quantiles=True), statistics)
+
+
+def vocabulary(column: str, *, min_count: int = 1, max_size: int | None = None, unknown: int | None = 0) -> _Recipe:
+    """An id for each value, from the commonest down. Others get the id `unknown`, which the values' ids skip.
+
+    With unknown=None they are an error. Nulls stay null.
+    """
+    min_count = check_integer("min_count", min_count, 1)
+    max_size = None if max_size is None else check_integer("max_size", max_size, 0)
+    unknown = None if unknown is None else check_integer("unknown", unknown, -(2**63))
+
+    def statistics(summary: Summary) -> Statistics:
+        assert summary.counts
+        pairs = summary.counts.commonest(max_size, min_count)
+        if error := summary.counts.error:
+            warn(f"Column {column!r} has more values than fit the buffer, so counts may be up to {error} too low.")
+        values = [_to_json(value) for value, _ in pairs]
+        return {"values": values, "counts": [count for _, count in pairs], "count_error": error, "unknown": unknown}
+
+    return _Recipe("vocabulary", column, "biuUS", Wanted(counts=True), statistics)
+
+
+def fill(column: str, by: str = "mean") -> _Recipe:
+    """The column with its "mean", "median" or "mode" in place of nulls and NaN. For integers it is rounded."""
+    check_choice("by", by, ("mean", "median", "mode"))
+
+    def statistics(summary: Summary) -> Statistics:
+        found: list[Any]
+        if summary.counts and by == "mode":
+            found = [value for value, _ in summary.counts.commonest(1)]
+        elif summary.quantiles and by == "median":
+            found = summary.quantiles.cuts(2)[1:2]
+        else:
+            assert summary.moments
+            found = [float(summary.moments.mean)] if summary.moments.count else []
+        if not found:
+            raise DataError(f"Column {column!r} has no {by} to fill it with. Use fill_null with a value of your own.")
+        whole = kind_of(item_of(summary.type).dtype) in "biu" and by != "mode"
+        return {"value": round(found[0]) if whole else _to_json(found[0])}
+
+    return _Recipe(
+        "fill", column, "biufUS" if by == "mode" else "biuf", Wanted(by == "median", by == "mode"), statistics
+    )
+
+
+def _to_json(value: Any) -> Any:
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+
+def _from_json(value: Any) -> Any:
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+
+
+def _expression(fitted: Statistics) -> Expr:
+    column = col(fitted["column"])
+    match fitted["step"]:
+        case "standardize":
+            std = np.array(fitted["std"], np.float64)
+            return ((column - np.array(fitted["mean"], np.float64)) / np.where(std > 0, std, 1)).cast(fitted["dtype"])
+        case "quantile_bins":
+            return column.bucketize(fitted["edges"][1:-1], right=True)
+        case "fill":
+            value = _from_json(fitted["value"])
+            return (where(column != column, value, column) if isinstance(value, float) else column).fill_null(value)
+        case "vocabulary":
+            values, unknown = list(map(_from_json, fitted["values"])), fitted["unknown"]
+            if unknown is None or not 0 <= unknown < len(values):
+                return column.lookup(values, unknown=unknown)
+            ids = column.lookup(values, unknown=-1)
+            return where(ids < 0, unknown, ids + (ids >= unknown))
+    raise ValueError(f"there is no step {fitted['step']!r}")
+
+
+class Fitted(Mapping[str, Expr]):
+    """Names mapped to ordinary expressions: `frame.assign(fitted)` applies them all, and `fitted[name]` is one."""
+
+    def __init__(self, statistics: Mapping[str, Statistics]) -> None:
+        """From the `statistics` of another."""
+        self._statistics = copy.deepcopy(dict(statistics))
+        self._expressions = {name: _expression(each) for name, each in self._statistics.items()}
+
+    @classmethod
+    def fit(
+        cls,
+        frame: Frame,
+        steps: Mapping[str, _Recipe] | None = None,
+        /,
+        *,
+        buffer: int | str = "256MiB",
+        threads: int | None = None,
+        **more: _Recipe,
+    ) -> Fitted:
+        """Fits every step in one pass. Statistics are of the finite values alone.
+
+        Steps that need quantiles or counts share `buffer` equally, and are exact while their column fits its share.
+        """
+        recipes, wanted = {**(steps or {}), **more}, {}
+        for name, recipe in recipes.items():
+            if not isinstance(recipe, _Recipe):
+                raise SchemaError(f"{name!r} must be a step, such as fit.standardize({name!r}), not {recipe!r}.")
+            type_ = type_of(frame.schema, recipe.column)
+            if isinstance(type_, Sparse) or kind_of(item_of(type_).dtype) not in recipe.kinds:
+                raise SchemaError(f"{recipe.step} cannot be fitted on column {recipe.column!r}, which is {type_}.")
+            wanted[_key(recipe)] = recipe.wanted
+        aliased = frame.select(**{_key(recipe): col(recipe.column) for recipe in recipes.values()})
+        summaries = summarize(
+            aliased._plan, wanted, parse_bytes("buffer", buffer), threads and check_integer("threads", threads, 1)
+        )
+        return cls(
+            {
+                name: {"step": r.step, "column": r.column, **r.statistics(summaries[_key(r)])}
+                for name, r in recipes.items()
+            }
+        )
+
+    @property
+    def statistics(self) -> dict[str, Statistics]:
+        """What was fitted, by name, as plain JSON data."""
+        return copy.deepcopy(self._statistics)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        saved.save(path, _FORMAT, _VERSION, {"statistics": self._statistics}, overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Fitted:
+        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(content["statistics"]))
+
+    def __getitem__(self, name: str) -> Expr:
+        return self._expressions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._expressions)
+
+    def __len__(self) -> int:
+        return len(self._expressions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fitted) and self._statistics == other._statistics
+
+    def __repr__(self) -> str:
+        steps = (f"{name!r}: {each['step']}({each['column']!r})" for name, each in self._statistics.items())
+        return f"Fitted({{{', '.join(steps)}}})"
+
+
+def _key(recipe: _Recipe) -> str:
+    """Steps that need the same of a column share one summary."""
+    return f"{recipe.column} {tuple(recipe.wanted)}"
