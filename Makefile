@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
 
-test: $(VENV)/.group-test
+test: $(VENV)/.group-test $(VENV)/.dnarecords
 	$(BIN)/python -m pytest
 
 lint: $(VENV)/.group-lint
@@ -32,4 +32,9 @@ $(VENV)/.built: $(VENV)/.pip pyproject.toml CMakeLists.txt $(wildcard native/*.c
 
 $(VENV)/.group-%: $(VENV)/.built
 	$(INSTALL) --group $*
+	@touch $@
+
+# The original DNARecords reader is an oracle. It pins an old Python and Hail, neither of which its reader needs.
+$(VENV)/.dnarecords: $(VENV)/.pip
+	$(INSTALL) --no-deps --ignore-requires-python dnarecords==0.2.7
 	@touch $@

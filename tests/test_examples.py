@@ -50,3 +50,8 @@ def test_both_penalties_cut_the_sculpting_fivefold_and_keep_most_of_the_auc(tmp_
     for auc, divergence in others:
         assert divergence < plain_divergence / 5
         assert auc - 0.5 > 0.75 * (plain_auc - 0.5)
+
+
+def test_both_genomic_analyses_find_the_planted_variants(tmp_path):
+    planted, model, scan = re.findall(r"\[.*\]", run_example("genomics.py", tmp_path / "plot.png"))
+    assert planted == model == scan and (tmp_path / "plot.png").exists()

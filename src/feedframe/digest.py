@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 
 def _spell(value: Any) -> Iterator[bytes]:
@@ -14,6 +15,8 @@ def _spell(value: Any) -> Iterator[bytes]:
     if isinstance(value, np.ndarray | np.generic):
         yield f"array {value.dtype.name} {value.shape}".encode()
         yield from _spell(value.tolist() if value.dtype.kind in "OUS" else value.tobytes())
+    elif isinstance(value, pa.Array):
+        yield from _spell(value.to_pylist())
     elif isinstance(value, Mapping):
         yield from _spell(list(value.items()))
     elif isinstance(value, list | tuple):

@@ -33,6 +33,7 @@ from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Settings
 from feedframe.outputs import pandas
+from feedframe.outputs import spark as spark_output
 from feedframe.plan import passes, splitting
 from feedframe.plan.concat import Concat
 from feedframe.plan.reading import Reading
@@ -307,6 +308,10 @@ class Frame:
     def to_pandas(self) -> Any:
         """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types."""
         return pandas.data_frame(self.to_arrow())
+
+    def to_spark(self, spark: Any) -> Any:
+        """A Spark DataFrame whose tasks run this plan. The executors need feedframe, and the files at the same paths."""
+        return spark_output.data_frame(self._plan, spark)
 
     def write_tfrecord(
         self,

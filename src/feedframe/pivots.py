@@ -14,14 +14,13 @@ from typing import Any
 import numpy as np
 
 from feedframe import _native, saved
-from feedframe.columns.layout import Parts
 from feedframe.errors import DataError, SchemaError, check_integer, no_such_column
 from feedframe.expr import Expr, col, lit, stack
-from feedframe.expr.tree import Kernel
+from feedframe.expr.tables import rows_of
 from feedframe.fit import Fitted, quantile_bins
 from feedframe.formats.arrays import from_arrays
 from feedframe.frame import Frame
-from feedframe.schema import ColumnType, Dense, Ragged, item_of, kind_of, type_of
+from feedframe.schema import Dense, Ragged, item_of, kind_of, type_of
 
 __all__ = ["Pivots"]
 
@@ -55,10 +54,6 @@ def _scalars(widths: Widths) -> dict[str, Expr]:
 def _finite(values: Expr, dtype: str) -> Expr:
     values = values.fill_null(0).nan_to_num()
     return (values.clip(-_LARGEST, _LARGEST) if dtype == "float64" else values).cast("float32")
-
-
-def _bind_rows_of(_: ColumnType, *, table: np.ndarray) -> tuple[ColumnType, Kernel]:
-    return Dense(table.dtype, table.shape[1:]), lambda index: Parts.of(table[index.values])
 
 
 class Pivots:
@@ -176,7 +171,7 @@ class Pivots:
             label=label,
             pivots=pivots,
             pivot_labels=stack(bins, "int32"),
-            pivots_marginal=col(index)._call("rows_of", _bind_rows_of, table=pool[order % max(1, len(pool))]),
+            pivots_marginal=rows_of(pool[order % max(1, len(pool))], Dense("float32", len(scalars)), col(index)),
             **sequences,
             **{name: col(name) for name in content["auxiliary"] if name in frame},
         )

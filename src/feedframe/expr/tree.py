@@ -133,7 +133,7 @@ class Node:
 def _brief(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return repr(value.tolist()) if value.size <= 8 else f"<{value.size} values>"
-    return repr(value)
+    return f"<{len(value)} values>" if isinstance(value, pa.Array) else repr(value)
 
 
 def _rebuild(cls: type[Node], flat: list[tuple[str, Binder | None, list[str], dict[str, Any]]]) -> Node:

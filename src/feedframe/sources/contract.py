@@ -50,6 +50,7 @@ class Stored(ABC):
     _skips = False  # whether bad rows are skipped
     _filters = False  # whether its Rows have `kept`
     _remote = False
+    _in_memory = False
     _split_salts: tuple[str | None, ...] = ()  # of splits that made these rows
     _calls_user = False  # whether a user's function computes its columns
 

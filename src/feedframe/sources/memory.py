@@ -21,6 +21,8 @@ from feedframe.workers import Workers
 class Memory(Stored):
     """A window copies nothing, so it takes only the room of its order, and most tables shuffle as a whole."""
 
+    _in_memory = True
+
     def __init__(self, columns: Columns, schema: Schema, rows: int, split_salts: tuple[str | None, ...] = ()) -> None:
         self.columns, self.schema, self.rows, self._split_salts = columns, schema, rows, split_salts
 

@@ -51,7 +51,7 @@ def _check_target(target: Path, overwrite: bool, is_ours: Callable[[str], object
         raise _exists(target)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -101,11 +101,11 @@ def committing(
         (draft if is_ours else target.parent).mkdir(parents=True, exist_ok=True)
         yield draft
         for written in [*draft.rglob("*"), draft] if is_ours else [draft]:
-            _sync(written)
+            sync(written)
         _check_target(target, overwrite, is_ours)
         _publish(draft, target, overwrite)
         with suppress(OSError):
-            _sync(target.parent)
+            sync(target.parent)
     except OSError as error:
         if isinstance(error, FeedframeError):
             raise

@@ -1,0 +1,7 @@
+"""DNARecords: a sparse genotype matrix, stored by sample for deep learning and by variant for association studies."""
+
+from feedframe.dna.reader import DNARecordsReader
+from feedframe.dna.spark_reader import DNASparkReader
+from feedframe.dna.writer import DNARecordsWriter
+
+__all__ = ["DNARecordsReader", "DNARecordsWriter", "DNASparkReader"]

@@ -1,0 +1,218 @@
+"""Genotype files, each as its samples and a stream of variants with one dosage per sample (NaN where it is missing)."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from feedframe.errors import DataError, SchemaError, printable
+from feedframe.extras import require
+from feedframe.sources.files import File, LocalFile
+from feedframe.sources.paths import SIDECARS, Paths, find_files
+from feedframe.sources.tables import reading
+
+_COMPANIONS = SIDECARS + r"|.*\.(bim|fam|pvar|pvar\.zst|psam|sample|bgi|tbi|csi|log|nosex)"
+_BLOCK_CALLS = 1 << 20
+
+
+class Variant(NamedTuple):
+    contig: str
+    position: int
+    alleles: list[str]  # the one that is not counted first
+    rsid: str | None
+    qual: float = -10.0  # Hail's value for none
+    filters: list[str] | None = None
+
+
+Calls = Iterator[tuple[Variant, np.ndarray]]
+
+
+class Genotypes(Protocol):
+    """It holds no open file, and can be pickled."""
+
+    file: LocalFile
+    samples: list[str]
+    variants: int | None  # None if it can only be read as a whole
+    fractional: bool
+
+    def calls(self, start: int, stop: int | None) -> Calls: ...
+
+
+def _alt_counts(alleles: np.ndarray, missing: int) -> np.ndarray:
+    """From (samples, ploidy) allele numbers. Other negative numbers pad a lower ploidy. A half call is missing."""
+    counts = np.zeros(len(alleles), np.float32)
+    for copy in alleles.T:
+        counts += copy > 0
+        counts[copy == missing] = np.nan
+    return counts
+
+
+def _rsid(text: str | None) -> str | None:
+    return None if text in (".", "") else text
+
+
+class _Vcf:
+    variants = None
+
+    def __init__(self, file: LocalFile, field: str | None) -> None:
+        self.file = file
+        with closing(self._open()) as vcf:
+            self.samples = list(vcf.samples)
+            declared = [line["ID"] for line in vcf.header_iter() if line["HeaderType"] == "FORMAT"]
+            self._field = field or ("DS" if "DS" in declared and "GT" not in declared else "GT")
+        self.fractional = self._field == "DS"
+
+    def _open(self) -> Any:
+        return require("cyvcf2", "genomics").VCF(self.file.absolute)
+
+    def calls(self, start: int, stop: int | None) -> Calls:
+        records = found = 0
+        with closing(self._open()) as vcf:
+            for record in vcf:
+                records += 1
+                if self._field not in record.FORMAT:
+                    dosages = np.full(len(self.samples), np.nan, np.float32)
+                elif self.fractional:
+                    found, per_allele = found + 1, record.format("DS").astype(np.float32)
+                    dosages = np.where(np.isnan(per_allele).all(axis=1), np.nan, np.nansum(per_allele, axis=1))
+                else:  # gt_types is a class, not a count, and goes wrong beside other ploidies
+                    found, dosages = found + 1, _alt_counts(record.genotype.array()[:, :-1], missing=-1)
+                filters = [name for name in record.FILTERS if name != "PASS"] if record.FILTERS else None
+                quality = -10.0 if record.QUAL is None else record.QUAL
+                yield Variant(record.CHROM, record.POS, [record.REF, *record.ALT], record.ID, quality, filters), dosages
+        if records and not found:
+            raise DataError(f'No record of {self.file} has {self._field}. Pass field="GT" or field="DS".')
+
+
+def _companion(file: LocalFile, *suffixes: str) -> str:
+    stem = os.path.splitext(file.absolute)[0]
+    for suffix in suffixes:
+        if os.path.isfile(stem + suffix):
+            return stem + suffix
+    raise DataError(f"{file} needs {printable(os.path.basename(stem) + suffixes[0])} beside it.")
+
+
+class _Bed:
+    fractional = False
+
+    def __init__(self, file: LocalFile, field: str | None) -> None:
+        if field == "DS":
+            raise SchemaError(f"{file} holds hard calls, and no dosages.")
+        self.file = file
+        with self._open() as bed:
+            self.samples, self.variants = bed.iid.tolist(), bed.sid_count
+
+    def _open(self) -> Any:
+        companions = {f"{kind}_location": _companion(self.file, f".{kind}") for kind in ("fam", "bim")}
+        return require("bed_reader", "genomics").open_bed(self.file.absolute, num_threads=1, **companions)
+
+    def calls(self, start: int, stop: int | None) -> Calls:
+        step, stop = max(1, _BLOCK_CALLS // len(self.samples)), stop or self.variants
+        with self._open() as bed:
+            contigs, positions, ids, counted, others = (
+                bed.chromosome,
+                bed.bp_position,
+                bed.sid,
+                bed.allele_1,
+                bed.allele_2,
+            )
+            for first in range(start, stop, step):
+                for i, dosages in enumerate(bed.read(np.s_[:, first : min(stop, first + step)], "float32").T, first):
+                    yield (
+                        Variant(
+                            str(contigs[i]), int(positions[i]), [str(others[i]), str(counted[i])], _rsid(str(ids[i]))
+                        ),
+                        dosages,
+                    )
+
+
+class _Pgen:
+    def __init__(self, file: LocalFile, field: str | None) -> None:
+        self.file, self.fractional = file, field != "GT"
+        with open(_companion(file, ".psam"), encoding="utf-8") as lines:
+            rows = [line.split() for line in lines if line.strip() and not line.startswith("##")]
+        header = [name.lstrip("#") for name in rows.pop(0)] if rows[0][0].startswith("#") else ["FID", "IID"]
+        self.samples = [row[header.index("IID")] for row in rows]
+        with closing(self._variant_table()) as table:
+            self.variants = table.get_variant_ct()
+
+    def _variant_table(self) -> Any:
+        return require("pgenlib", "genomics").PvarReader(os.fsencode(_companion(self.file, ".pvar", ".pvar.zst")))
+
+    def calls(self, start: int, stop: int | None) -> Calls:
+        import pgenlib
+
+        count = len(self.samples)
+        with (
+            closing(self._variant_table()) as table,
+            pgenlib.PgenReader(os.fsencode(self.file.absolute), count, pvar=table) as pgen,
+        ):
+            for i in range(start, stop or self.variants):
+                alleles = [table.get_allele_code(i, k).decode() for k in range(table.get_allele_ct(i))]
+                if self.fractional and len(alleles) <= 2:
+                    pgen.read_dosages(i, dosages := np.empty(count, np.float32))
+                    dosages[dosages == -9] = np.nan
+                else:  # the other ways to read count the first ALT alone
+                    pgen.read_alleles(i, numbers := np.empty(2 * count, np.int32))
+                    dosages = _alt_counts(numbers.reshape(count, 2), missing=-9)
+                contig, rsid = table.get_variant_chrom(i).decode(), _rsid(table.get_variant_id(i).decode())
+                yield Variant(contig, table.get_variant_pos(i), alleles, rsid), dosages
+
+
+class _Bgen:
+    fractional = True
+
+    def __init__(self, file: LocalFile, field: str | None) -> None:
+        if field == "GT":
+            raise SchemaError(f"{file} holds probabilities, and no hard calls.")
+        self.file, self.variants = file, None
+        with self._open() as bgen:
+            self.samples = list(bgen.samples)
+
+    def _open(self) -> Any:
+        samples = os.path.splitext(self.file.absolute)[0] + ".sample"
+        return require("bgen", "genomics").BgenReader(
+            self.file.absolute, samples * os.path.isfile(samples), delay_parsing=True
+        )
+
+    def calls(self, start: int, stop: int | None) -> Calls:
+        with self._open() as bgen:
+            for record in bgen:
+                try:
+                    dosages = record.alt_dosage.astype(np.float32)
+                except ValueError:
+                    problem = "has more than two alleles or an unusual ploidy, and so no one dosage"
+                    raise DataError(
+                        f"{self.file}: variant {record.rsid!r} {problem}. Filter or split it first."
+                    ) from None
+                yield Variant(record.chrom, record.pos, list(record.alleles), _rsid(record.rsid)), dosages
+
+
+def _open(file: File, field: str | None) -> Genotypes:
+    if not isinstance(file, LocalFile):
+        raise SchemaError(f"Genotype libraries read local files only. Download {file} first.")
+    head = file.read(0, 20).tobytes()
+    with reading(file, "genotypes"):
+        if head[:2] == b"\x6c\x1b":
+            return (_Bed if head[2:3] in b"\0\1" and not file.path.endswith(".pgen") else _Pgen)(file, field)
+        if head.startswith((b"\x1f\x8b", b"##fileformat", b"BCF")):
+            return _Vcf(file, field)
+        if head[16:20] in (b"bgen", bytes(4)):
+            return _Bgen(file, field)
+    raise DataError(f"{file} is no VCF, BCF, PLINK bed, PGEN or BGEN file.")
+
+
+def open_genotypes(paths: Paths, field: str | None) -> list[Genotypes]:
+    if isinstance(paths, str | os.PathLike) and not os.path.exists(paths):  # PLINK's users give a prefix
+        paths = next((f"{paths}{suffix}" for suffix in (".pgen", ".bed") if os.path.exists(f"{paths}{suffix}")), paths)
+    inputs = [_open(file, field) for file in find_files(paths, ignore=_COMPANIONS)]
+    for each in inputs:
+        if not each.samples:
+            raise DataError(f"{each.file} has no samples, and so no genotypes.")
+        if each.samples != inputs[0].samples:
+            raise DataError(f"{each.file} and {inputs[0].file} must have the same samples, in the same order.")
+    return inputs

@@ -1,0 +1,71 @@
+"""Columns that the reader adds to the records: all contigs as one vector, and what is known of each sample."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns.layout import Level, Parts, as_arrow, offsets_of, simplest
+from feedframe.columns.rows import ranges
+from feedframe.errors import DataError, SchemaError, no_such_column
+from feedframe.expr import Expr, col
+from feedframe.expr.tables import rows_of
+from feedframe.expr.tree import Kernel
+from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+from feedframe.frame import Frame
+from feedframe.plan import passes
+from feedframe.schema import ColumnType, Sparse
+
+
+def bind_genome(*types: Sparse, starts: list[int], size: int) -> tuple[ColumnType, Kernel]:
+    """The contigs' vectors end to end, each moved to its first key. `starts` rise."""
+
+    def kernel(*contigs: Parts) -> Parts:
+        lengths = np.array([np.diff(parts.levels[0].offsets) for parts in contigs])  # (contigs, rows)
+        offsets = offsets_of(lengths.sum(axis=0))
+        indices, values = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], types[0].dtype)
+        known = None if all(parts.known is None for parts in contigs) else np.ones(len(values), bool)
+        for parts, start, counts, before in zip(contigs, starts, lengths, lengths.cumsum(axis=0) - lengths):
+            assert parts.indices is not None
+            places = ranges(offsets[:-1] + before, counts)
+            indices[places], values[places] = parts.indices + start, parts.values
+            if known is not None and parts.known is not None:
+                known[places] = parts.known
+        return replace(Parts.of(values, known, [Level(offsets)]), indices=indices)
+
+    return Sparse(types[0].dtype, size), kernel
+
+
+def by_key(table: Frame, on: str, wanted: list[Any]) -> dict[str, Expr]:
+    """Each other column of `table`, for the record whose key is k, from the row in which `on` is wanted[k]."""
+    if on not in table:
+        raise no_such_column(on, table.schema)
+    columns, _ = passes.gather(table._plan)
+    rows: dict[str, int] = {}
+    for row, value in enumerate(as_arrow(columns.pop(on)).to_pylist()):
+        if (
+            value is not None
+            and rows.setdefault(value.decode() if isinstance(value, bytes) else str(value), row) != row
+        ):
+            raise DataError(f"{value!r} is in column {on!r} more than once.")
+    picks = pa.array([rows.get(str(value)) for value in wanted], pa.int64())
+    if picks.null_count == len(picks):
+        raise DataError(
+            f"Column {on!r} has none of the samples, which are {wanted[:3]} and so on. Name the column of ids with on=."
+        )
+    types = table.schema
+    return {
+        name: rows_of(simplest(as_arrow(column).take(picks), types[name]), types[name], col("key"))
+        for name, column in columns.items()
+    }
+
+
+def as_frame(table: Any) -> Frame:
+    if isinstance(table, Frame):
+        return table
+    if isinstance(table, str):
+        raise SchemaError("phenotypes is a table, such as ff.read_csv(path) or a pandas DataFrame.")
+    return (from_pandas if hasattr(table, "iloc") else from_arrays if isinstance(table, dict) else from_arrow)(table)

@@ -1,0 +1,128 @@
+"""The second pass: the files of the dataset, each made from the runs by a task of its own."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns.layout import offsets_of
+from feedframe.columns.rows import ranges
+from feedframe.dna import layout
+from feedframe.dna.keys import Contigs
+from feedframe.dna.runs import Run
+from feedframe.formats.arrays import from_arrow
+from feedframe.plan import passes
+from feedframe.writers.tfrecord import TFRecordFormat
+
+
+@dataclass(frozen=True)
+class PartWriter:
+    root: Path
+    scratch: Path  # on the same file system: a part gets its name only when it is whole, so a task can run twice
+    formats: Sequence[str]  # "rec", "par"
+    gzip: bool
+    fractional: bool
+    samples: int
+    contigs: Contigs
+
+    def _put(self, key: str, name: str, write: Callable[[Path], Any]) -> None:
+        (folder := self.root / layout.folder_of(key)).mkdir(parents=True, exist_ok=True)
+        write(draft := self.scratch / uuid.uuid4().hex)
+        os.replace(draft, folder / name)
+
+    def table(self, key: str, number: int, table: pa.Table, codec: str = "snappy") -> str:
+        import pyarrow.parquet as pq
+
+        name = f"part-{number:05}-c000.{'gz' if codec == 'gzip' else codec}.parquet"
+        rows = max(1, len(table) * (4 << 20) // max(1, table.nbytes))
+        level = 2 if codec == "gzip" else None
+        self._put(key, name, lambda path: pq.write_table(table, path, rows, compression=codec, compression_level=level))
+        return name
+
+    def _records(self, key: str, number: int, table: pa.Table) -> str:
+        plan = from_arrow(table)._plan
+        format_ = TFRecordFormat(plan.schema, "example", "gzip" if self.gzip else None)
+
+        def write(path: Path) -> None:
+            with closing(format_.open(path)) as sink:
+                for encoded in passes.scan(plan, table.column_names, format_.encode, threads=1):
+                    sink.write(encoded, 0, len(encoded[1]) - 1)
+
+        self._put(key, name := f"part-{number:05}-c000{format_.suffix}", write)
+        return name
+
+    def _data(self, orientation: str, number: int, table: pa.Table) -> None:
+        for format_ in self.formats:
+            key = orientation + format_
+            name = (
+                self._records(key, number, table)
+                if format_ == "rec"
+                else self.table(key, number, table, "gzip" if self.gzip else "snappy")
+            )
+            self.table(
+                layout.index_key(key), number, pa.table({"key": table["key"], "path": pa.repeat(name, len(table))})
+            )
+
+    def _vectors(
+        self, prefix: str, lengths: np.ndarray, indices: np.ndarray, values: np.ndarray, size: int
+    ) -> dict[str, Any]:
+        offsets = offsets_of(lengths).astype(np.int32)
+        arrays = indices.astype(np.int64), values.astype(np.float64 if self.fractional else np.int32)
+        columns = [*(pa.ListArray.from_arrays(offsets, array) for array in arrays), np.full(len(lengths), size)]
+        return {prefix + part: column for part, column in zip(layout.PARTS, columns)}
+
+    def schemas(self, orientations: Sequence[str]) -> None:
+        for orientation in orientations:
+            prefixes = [f"{layout.prefix_of(name)}_" for name in self.contigs.names] if orientation == "sw" else [""]
+            text = layout.schema_text(prefixes, "double" if self.fractional else "integer")
+            for format_ in self.formats:
+                self._put(
+                    layout.schema_key(orientation + format_),
+                    "part-00000-c000.json",
+                    lambda path, text=text: path.write_text(text),
+                )  # type: ignore[misc]
+
+    def variants(self, number: int, run: Run, with_data: bool) -> None:
+        """A run's part of the variant table, and its records. A variant with nothing stored has none."""
+        keys, table = run.load("keys"), run.variants()
+        starts = self.contigs.first_keys[np.searchsorted(self.contigs.first_keys, keys, "right") - 1]
+        for name, column in {"key": keys, "chr_start_key": starts, "chr_key": keys - starts}.items():
+            table = table.append_column(name, pa.array(column))
+        self.table("vkeys", number, table)
+        if with_data:
+            offsets, indices, values = run.lists("variant")
+            lengths = np.diff(offsets)
+            columns = self._vectors("", lengths[lengths > 0], indices, values, self.samples)
+            self._data("vw", number, pa.table({"key": keys[lengths > 0], **columns}))
+
+    def sample_records(self, number: int, runs: Sequence[Run], start: int, stop: int, keep_empty: bool) -> None:
+        """Those samples' records, from their slice of every run."""
+        first_keys, count = self.contigs.first_keys, stop - start
+        places, values = [], []  # sample * variants + key, which sorts by sample and then by key
+        for run in runs:
+            offsets, variants, dosages = run.lists("sample", start, stop)
+            places.append(np.repeat(np.arange(count) * first_keys[-1], np.diff(offsets)) + run.load("keys")[variants])
+            values.append(dosages)
+        order = np.argsort(place := np.concatenate(places), kind="stable")
+        place, value = place[order], np.concatenate(values)[order]
+        del places, values, order
+        bounds = np.searchsorted(
+            place, np.arange(count)[:, None] * first_keys[-1] + first_keys
+        )  # (samples, contigs + 1)
+        kept = np.flatnonzero((bounds[:, -1] > bounds[:, 0]) | keep_empty)
+        columns = {"key": start + kept}
+        for contig, name in enumerate(self.contigs.names):
+            lengths = bounds[kept, contig + 1] - bounds[kept, contig]
+            picks, (first, last) = ranges(bounds[kept, contig], lengths), first_keys[contig : contig + 2]
+            columns |= self._vectors(
+                f"{layout.prefix_of(name)}_", lengths, place[picks] % first_keys[-1] - first, value[picks], last - first
+            )
+        self._data("sw", number, pa.table(columns))

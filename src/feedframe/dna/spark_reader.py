@@ -1,0 +1,55 @@
+"""Reading DNARecords as Spark DataFrames."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from feedframe.dna import layout
+from feedframe.extras import require
+from feedframe.formats.tfrecord import read_tfrecord
+from feedframe.schema import Dense, Ragged
+from feedframe.sources.paths import Path
+
+
+class DNASparkReader:
+    """A DNARecords dataset, on the active SparkSession."""
+
+    def __init__(self, dnarecords_path: Path) -> None:
+        self._dataset = layout.Dataset(dnarecords_path)
+
+    @property
+    def _spark(self) -> Any:
+        return require("pyspark.sql", "spark").SparkSession.builder.getOrCreate()
+
+    def _records(self, key: str) -> Any:
+        """Typed by the dataset's schema, so that a list is a list even where none has two items."""
+        paths, schema = self._dataset.paths(key), {}
+        for name, type_ in self._dataset.field_types(key).items():
+            dtype = "float32" if type_ in ("float", "double") else "int64"
+            schema[name] = Ragged(dtype) if name.endswith(("indices", "values")) else Dense(dtype)
+        return read_tfrecord(paths, schema=schema).to_spark(self._spark)
+
+    def sample_wise_dnarecords(self) -> Any:
+        return self._records("swrec")
+
+    def variant_wise_dnarecords(self) -> Any:
+        return self._records("vwrec")
+
+    def sample_wise_dnaparquet(self) -> Any:
+        return self._spark.read.parquet(*self._dataset.paths("swpar"))
+
+    def variant_wise_dnaparquet(self) -> Any:
+        return self._spark.read.parquet(*self._dataset.paths("vwpar"))
+
+    def metadata(self) -> dict[str, Any]:
+        """Each of the ten metadata folders as a DataFrame, or None."""
+        tables = {}
+        for key in layout.META_KEYS:
+            paths, read = [file.path for file in self._dataset.files(key)], self._spark.read
+            tables[key] = None if not paths else read.json(paths) if key.endswith("sc") else read.parquet(*paths)
+        if (variants := tables["vkeys"]) is not None:  # the original writer leaves these null for "chr1"
+            from pyspark.sql import Window, functions
+
+            start = functions.min("key").over(Window.partitionBy("`locus.contig`"))
+            tables["vkeys"] = variants.withColumns({"chr_start_key": start, "chr_key": variants["key"] - start})
+        return tables

@@ -1,0 +1,148 @@
+"""Converting genotype files to DNARecords, in this process or on Spark's executors."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.dna.genotypes import open_genotypes
+from feedframe.dna.keys import assign_keys
+from feedframe.dna.parts import PartWriter
+from feedframe.dna.runs import Run, Thinning, spill
+from feedframe.errors import DataError, SchemaError, check_choice, check_integer
+from feedframe.outputs.spark import on_executors
+from feedframe.progress import Progress
+from feedframe.sources import paths
+from feedframe.writers.commit import committing, local_path
+
+_TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
+
+
+def _run_all(tasks: Sequence[Callable[[], Any]], spark: Any, done: Callable[[int], None] = lambda _: None) -> list[Any]:
+    if spark is None:
+        return [(task(), done(1))[0] for task in tasks]
+
+    def run(task: Callable[[], Any]) -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch({"result": [pickle.dumps(task())]})
+
+    return [pickle.loads(row.result) for row in on_executors(spark, tasks, run, "result binary").collect()]
+
+
+class DNARecordsWriter:
+    """Reads VCF, BCF, PLINK bed, PGEN or BGEN: one file, or several with the same samples.
+
+    field: "GT" for counts of the alternate alleles, or "DS" for dosages. By default a VCF gives GT if it has it, and
+        PGEN and BGEN give dosages. A missing call is not stored.
+    block_size: how many stored entries are in memory at once, at about 80 bytes each, and so in one output file.
+    staging: where to spill; by default beside the output.
+    """
+
+    def __init__(
+        self,
+        genotype_path: paths.Paths,
+        block_size: int = 2_000_000,
+        staging: paths.Path | None = None,
+        *,
+        field: str | None = None,
+    ) -> None:
+        check_choice("field", field, (None, "GT", "DS"))
+        self._block_size = check_integer("block_size", block_size, 1, 2**30)
+        self._inputs, self._staging = open_genotypes(genotype_path, field), staging
+
+    def write(
+        self,
+        output: paths.Path,
+        sparse: bool = True,
+        sample_wise: bool = True,
+        variant_wise: bool = False,
+        tfrecord_format: bool = True,
+        parquet_format: bool = False,
+        write_mode: str = "error",
+        gzip: bool = True,
+        *,
+        af_threshold: float | None = None,
+        flip: bool = False,
+        sparse_threshold: float = 0.0,
+        keep_empty_samples: bool = True,
+        spark: Any = None,
+    ) -> None:
+        """Writes the dataset, which appears whole or not at all.
+
+        sparse: whether zeros are left out too. write_mode: "error", "overwrite" or "ignore".
+        af_threshold: keeps variants whose alternate frequency is strictly between it and 1 minus it.
+        flip: stores 2 - dosage where that frequency is over a half, and says so in `dosage_flip`.
+        sparse_threshold: dosages below it become 0.
+        spark: a SparkSession to do the work on. Its executors must see the same paths.
+        """
+        check_choice("write_mode", write_mode, ("error", "errorifexists", "overwrite", "ignore"))
+        orientations = ["sw"] * bool(sample_wise) + ["vw"] * bool(variant_wise)
+        formats = ["rec"] * bool(tfrecord_format) + ["par"] * bool(parquet_format)
+        if not orientations or not formats:
+            raise SchemaError("Choose at least one of sample_wise and variant_wise, and one of the two formats.")
+        if not 0 <= (af_threshold or 0) < 0.5 or not sparse_threshold >= 0:
+            raise SchemaError("af_threshold is from 0 to below 0.5, and sparse_threshold is not negative.")
+        if write_mode == "ignore" and local_path(output).exists():
+            return
+        samples = self._inputs[0].samples
+        with (
+            committing(
+                output, write_mode == "overwrite", lambda name: name in ("data", "meta") or name[0] == "."
+            ) as root,
+            tempfile.TemporaryDirectory(prefix=".", dir=root) as scratch,
+            tempfile.TemporaryDirectory(dir=self._staging_folder() or scratch) as staging,
+        ):
+            runs = self._spill(Thinning(sparse, af_threshold, flip, sparse_threshold), Path(staging), spark)
+            fractional = any(each.fractional for each in self._inputs)
+            writer = PartWriter(root, Path(scratch), formats, gzip, fractional, len(samples), assign_keys(runs))
+            writer.schemas(orientations)
+            writer.table("skeys", 0, pa.table({"s": samples, "key": np.arange(len(samples))}))
+            tasks = [partial(writer.variants, number, run, variant_wise) for number, run in enumerate(runs)]
+            for number, bounds in enumerate(self._sample_ranges(runs) if sample_wise else ()):
+                tasks.append(partial(writer.sample_records, number, runs, *bounds, keep_empty_samples))
+            with Progress("Writing", len(tasks), "parts") as bar:
+                _run_all(tasks, spark, bar.advance)
+            for folder in [*root.glob("data/*"), *root.glob("meta/*")]:
+                (folder / "_SUCCESS").touch()
+
+    def _staging_folder(self) -> Path | None:
+        if self._staging is None:
+            return None
+        (folder := local_path(self._staging)).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _spill(self, thinning: Thinning, folder: Path, spark: Any) -> list[Run]:
+        counts = [each.variants for each in self._inputs]
+        with Progress("Reading", None if None in counts else sum(filter(None, counts)), "variants") as bar:
+            tasks = []
+            for each in self._inputs:
+                step = max(1, _TASK_CALLS // len(each.samples))
+                cuts = (
+                    [0, None]
+                    if spark is None or each.variants is None
+                    else [*range(0, each.variants, step), each.variants]
+                )
+                options = {} if spark else {"advance": bar.advance}
+                tasks += [
+                    partial(spill, each, *span, thinning, folder, self._block_size, **options)
+                    for span in itertools.pairwise(cuts)
+                ]  # type: ignore[arg-type]
+            runs = [run for runs in _run_all(tasks, spark) for run in runs]
+        if not runs:
+            raise DataError(f"No variant is left to write from {self._inputs[0].file}.")
+        return runs
+
+    def _sample_ranges(self, runs: Sequence[Run]) -> list[tuple[int, int]]:
+        """Each with about `block_size` stored entries."""
+        before = sum(run.load("sample-offsets").astype(np.int64) for run in runs) + 32 * np.arange(
+            len(self._inputs[0].samples) + 1
+        )
+        firsts = np.flatnonzero(np.diff(before[:-1] // self._block_size, prepend=-1))
+        return list(itertools.pairwise([*firsts.tolist(), len(before) - 1]))

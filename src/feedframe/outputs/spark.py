@@ -1,0 +1,81 @@
+"""Spark: a plan cut into tasks, each of which reads its own blocks on an executor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedframe.columns.arrow import arrow_schema, record_batch
+from feedframe.errors import SchemaError
+from feedframe.extras import require
+from feedframe.plan import passes
+from feedframe.plan.reading import Reading, Window
+from feedframe.plan.steps import Plan
+from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing
+from feedframe.sources.contract import split_into_tasks
+from feedframe.workers import Workers
+
+TASK_BYTES = 128 << 20
+
+_WIDER = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
+_NEAREST = {**_WIDER, pa.float16(): pa.float32(), pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+
+
+def _nearest(type_: pa.DataType) -> pa.DataType:
+    """The nearest type that Spark has. The cast to it is checked."""
+    if pa.types.is_struct(type_):
+        return pa.struct([(field.name, _nearest(field.type)) for field in type_])
+    if type_.num_fields:
+        return pa.list_(_nearest(type_.value_type))
+    if pa.types.is_timestamp(type_):
+        return pa.timestamp("us")
+    return pa.duration("us") if pa.types.is_duration(type_) else _NEAREST.get(type_, type_)
+
+
+def spark_schema(plan: Plan) -> Any:
+    fields = [(field.name, _nearest(field.type)) for field in arrow_schema(plan.schema)]
+    return require("pyspark.sql.pandas.types", "spark").from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
+
+
+def partitions(plan: Plan, task_bytes: int) -> list[tuple[int, int]]:
+    """Ranges of blocks. A plain file may be cut anywhere; a compressed one stays whole."""
+    with Workers() as workers:
+        passes.prepare(plan, workers)
+        table = Reading(plan, [], DEFAULT_BLOCK_SIZE, workers).table
+    return [(task.start, task.stop) for task in split_into_tasks(table, np.arange(len(table)), task_bytes)] or [(0, 0)]
+
+
+def read_partition(plan: Plan, blocks: tuple[int, int], schema: Any) -> Iterator[pa.RecordBatch]:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    ours, theirs = arrow_schema(plan.schema), to_arrow_schema(schema, timezone="UTC")
+
+    def windows(reading: Reading) -> Iterator[Window]:
+        return map(reading.load, consecutive(reading.table, *blocks, growing(STREAM_BYTES)))
+
+    yield from passes.scan(
+        plan, ours.names, lambda c, _: record_batch(c, ours).cast(theirs), threads=1, windows=windows
+    )
+
+
+def on_executors(spark: Any, tasks: Sequence[Any], run: Callable[[Any], Iterator[pa.RecordBatch]], schema: Any) -> Any:
+    """A DataFrame with a partition for each task."""
+
+    def work(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                yield from run(tasks[number])
+
+    return spark.range(len(tasks), numPartitions=max(1, len(tasks))).mapInArrow(work, schema)
+
+
+def data_frame(plan: Plan, spark: Any) -> Any:
+    if plan.source._in_memory:
+        raise SchemaError("This frame's rows are in this process. Use spark.createDataFrame(frame.to_arrow()).")
+    schema = spark_schema(plan)
+    return on_executors(
+        spark, partitions(plan, TASK_BYTES), lambda blocks: read_partition(plan, blocks, schema), schema
+    )

@@ -1,0 +1,160 @@
+"""TFRecord for Spark 4, with no JAR: `register(spark)`, then `spark.read.format("tfrecord")` and `df.write.format(...)`.
+
+The executors need feedframe installed, and must see the files under the same paths as the driver.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from feedframe.columns import arrow
+from feedframe.errors import SchemaError, check_choice
+from feedframe.extras import require
+from feedframe.feed.settings import parse_bytes
+from feedframe.formats.arrays import from_arrow
+from feedframe.formats.tfrecord import read_tfrecord
+from feedframe.frame import Frame
+from feedframe.outputs import spark as tasks
+from feedframe.plan import passes
+from feedframe.writers import commit
+from feedframe.writers.shards import is_shard_name
+from feedframe.writers.tfrecord import TFRecordFormat
+
+if TYPE_CHECKING:
+    from pyspark.sql import datasource
+else:
+    datasource = require("pyspark.sql.datasource", "spark")
+
+__all__ = ["register"]
+
+_RECORDS = {"example": "example", "sequenceexample": "sequence_example", "bytearray": "bytes"}
+
+
+def register(spark: Any) -> None:
+    """Adds the format "tfrecord" to this SparkSession."""
+    spark.dataSource.register(_TFRecord)
+
+
+def _record(options: Mapping[str, str]) -> str:
+    said = options.get("recordType", "Example")
+    if said.lower() not in _RECORDS:
+        raise SchemaError(f"recordType must be Example, SequenceExample or ByteArray, not {said!r}.")
+    return _RECORDS[said.lower()]
+
+
+def _arrow_schema(schema: Any) -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    return to_arrow_schema(schema, timezone="UTC")
+
+
+class _TFRecord(datasource.DataSource):
+    @classmethod
+    def name(cls) -> str:
+        return "tfrecord"
+
+    def _frame(self, schema: Any = None) -> Frame:
+        paths = json.loads(self.options["paths"]) if "paths" in self.options else self.options.get("path")
+        record = _record(self.options)
+        types = (
+            None
+            if schema is None or record == "bytes"
+            else {f.name: arrow.type_from_arrow(f.type) for f in _arrow_schema(schema)}
+        )
+        return read_tfrecord(paths, record=record, schema=types, on_error=self.options.get("onError", "raise"))
+
+    def schema(self) -> Any:
+        self._inferred = self._frame()
+        return tasks.spark_schema(self._inferred._plan)
+
+    def reader(self, schema: Any) -> _Reader:
+        # An inferred schema is read as it was inferred, so that a key that the sample missed is still an error.
+        frame = getattr(self, "_inferred", None) or self._frame(schema)
+        return _Reader(
+            frame, schema, parse_bytes("maxPartitionBytes", self.options.get("maxPartitionBytes", tasks.TASK_BYTES))
+        )
+
+    def writer(self, schema: Any, overwrite: bool) -> _Writer:
+        return _Writer(self.options, _arrow_schema(schema), overwrite)
+
+
+class _Reader(datasource.DataSourceReader):
+    def __init__(self, frame: Frame, schema: Any, task_bytes: int) -> None:
+        self._plan, self._schema = frame._plan, schema
+        self._partitions = tasks.partitions(self._plan, task_bytes)  # now, so that the index travels with the reader
+
+    def partitions(self) -> list[Any]:
+        return [datasource.InputPartition(blocks) for blocks in self._partitions]
+
+    def read(self, partition: Any) -> Iterator[pa.RecordBatch]:
+        return tasks.read_partition(self._plan, partition.value, self._schema)
+
+
+@dataclass
+class _Written(datasource.WriterCommitMessage):
+    name: str | None
+
+
+class _Writer(datasource.DataSourceArrowWriter):
+    """Each attempt at a task writes a file of its own in a hidden folder. Only those that Spark accepts are moved."""
+
+    def __init__(self, options: Mapping[str, str], schema: pa.Schema, overwrite: bool) -> None:
+        if "path" not in options:
+            raise SchemaError("Say where to write, as in .save(path).")
+        self._target, self._overwrite, self._job = commit.local_path(options["path"]), overwrite, uuid.uuid4().hex[:12]
+        self._attempts = self._target.with_name(f".{self._target.name}.{self._job}.attempts")
+        compression = options.get("compression", "none").lower()
+        columns = from_arrow(schema.empty_table()).schema
+        self._format = TFRecordFormat(dict(columns), _record(options), None if compression == "none" else compression)
+        if_exists = options.get("ifExists", "append")
+        check_choice("ifExists", if_exists, ("append", "error", "ignore"))
+        exists = self._target.exists() and not overwrite
+        if exists and if_exists == "error":
+            raise commit.AlreadyExists(f"{self._target} already exists.")
+        self._ignored = exists and if_exists == "ignore"
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> _Written:
+        if self._ignored:
+            return _Written(None)
+        self._attempts.mkdir(parents=True, exist_ok=True)
+        name = uuid.uuid4().hex
+        with closing(self._format.open(self._attempts / name)) as sink:
+            for batch in iterator:
+                plan = from_arrow(batch)._plan
+                for encoded in passes.scan(plan, list(plan.schema), self._format.encode, threads=1):
+                    sink.write(encoded, 0, len(encoded[1]) - 1)
+        commit.sync(self._attempts / name)
+        return _Written(name)
+
+    def commit(self, messages: list[Any]) -> None:
+        names = {f"part-{n:05}-{self._job}{self._format.suffix}": message.name for n, message in enumerate(messages)}
+        try:
+            if self._ignored:
+                return
+            if self._overwrite or not self._target.exists():
+                with commit.committing(self._target, self._overwrite, is_shard_name) as draft:
+                    for name, attempt in names.items():
+                        os.replace(self._attempts / attempt, draft / name)
+                    (draft / "_SUCCESS").touch()
+                return
+            try:
+                for name, attempt in names.items():
+                    os.replace(self._attempts / attempt, self._target / name)
+            except OSError:
+                for name in names:
+                    (self._target / name).unlink(missing_ok=True)
+                raise
+        finally:
+            self.abort(messages)
+
+    def abort(self, messages: list[Any]) -> None:
+        shutil.rmtree(self._attempts, ignore_errors=True)

@@ -1,0 +1,138 @@
+"""A real Spark, on loopback."""
+
+import os
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+from genomes import EVERYTHING, loci, stored_matrix, write_vcf
+from public_data import DATA, needs_data
+
+import feedframe as ff
+from feedframe.dna import DNARecordsWriter, DNASparkReader
+
+pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from pyspark.sql import SparkSession
+
+    import feedframe.spark
+
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    builder = SparkSession.builder.master("local[2, 2]")  # two threads, and two attempts at each task
+    settings = {
+        "driver.bindAddress": "127.0.0.1",
+        "driver.host": "127.0.0.1",
+        "ui.enabled": "false",
+        "sql.shuffle.partitions": "2",
+    }
+    session = builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
+    feedframe.spark.register(session)
+    yield session
+    session.stop()
+
+
+def test_a_large_plain_file_is_split_across_tasks(spark, tmp_path):
+    ff.from_arrays({"n": np.arange(50_000), "s": ["é", None] * 25_000, "m": np.ones((50_000, 2), "f4")}).write_tfrecord(
+        tmp_path / "a"
+    )
+    df = spark.read.format("tfrecord").option("maxPartitionBytes", "1MB").load(str(tmp_path))
+    assert df.rdd.getNumPartitions() >= 3
+    assert df.toArrow().to_pydict() == ff.read_tfrecord(tmp_path).to_arrow().to_pydict()
+    typed = spark.read.format("tfrecord").schema("s string, n int").load([str(tmp_path / "a")])
+    assert [tuple(row) for row in typed.head(2)] == [("é", 0), (None, 1)]
+
+
+def test_sequences_go_out_to_tensorflow_and_come_back(spark, tf, tmp_path):
+    rows = [(1, "a", [[1.5], [2.5, 3.5]]), (2, None, [])]
+    df = spark.createDataFrame(rows, "n int, s string, steps array<array<float>>")
+    df.write.format("tfrecord").options(recordType="SequenceExample", compression="gzip").mode("append").save(
+        str(tmp_path / "out")
+    )
+    records = (
+        tf.data.TFRecordDataset(sorted(map(str, tmp_path.glob("out/*.tfrecord.gz"))), "GZIP")
+        .batch(9)
+        .get_single_element()
+    )
+    assert tf.io.parse_sequence_example(records, None, {"steps": tf.io.RaggedFeature(tf.float32)})[1]["steps"].to_list() == [row[2] for row in rows]  # fmt: skip
+    back = (
+        spark.read.format("tfrecord")
+        .option("recordType", "SequenceExample")
+        .schema(df.schema)
+        .load(str(tmp_path / "out"))
+    )
+    assert [tuple(row) for row in back.collect()] == rows
+
+
+def test_save_modes_and_failed_or_retried_tasks(spark, tmp_path):
+    def save(df, mode, **options):
+        df.write.format("tfrecord").mode(mode).options(**options).save(str(tmp_path / "out"))
+        return stored()
+
+    def stored():
+        return sorted(ff.read_tfrecord(tmp_path / "out").collect()["id"].tolist())
+
+    def failing(attempts):
+        def work(batches):
+            from pyspark import TaskContext
+
+            for number, batch in enumerate(batches):
+                yield batch
+                if number == 1 and TaskContext.get().attemptNumber() < attempts:
+                    raise RuntimeError("lost")
+
+        return spark.range(50_000, numPartitions=2).mapInArrow(work, "id long")
+
+    assert save(spark.range(2), "append") == save(spark.range(9), "append", ifExists="ignore") == [0, 1]
+    assert save(spark.range(1), "append") == [0, 0, 1]
+    with pytest.raises(Exception, match="already exists"):
+        save(spark.range(9), "append", ifExists="error")
+    assert save(failing(1), "overwrite") == list(range(50_000))
+    assert os.listdir(tmp_path) == ["out"]
+    with pytest.raises(Exception, match="lost"):
+        save(failing(2), "overwrite")
+    assert stored() == list(range(50_000))
+
+
+def test_to_spark_runs_the_plan_on_the_executors(spark, tmp_path):
+    columns = {
+        "n": np.arange(100, dtype="u1"),
+        "v": scipy.sparse.eye_array(100),
+        "when": np.arange(100).astype("M8[ms]"),
+    }
+    ff.from_arrays(columns).write_parquet(tmp_path, shards=3)
+    frame = ff.read_parquet(tmp_path).filter(ff.col("n") % 3 == 0).with_index().limit(30)
+    assert frame.to_spark(spark).toArrow().to_pylist() == frame.to_arrow().to_pylist()
+    processes = frame.map_batches(lambda batch: {"process": [os.getpid()] * len(batch["n"])}).to_spark(spark).collect()
+    assert len(processes) == 30 and os.getpid() not in {row.process for row in processes}
+
+
+def test_dnarecords_on_spark_equal_the_local_ones(spark, tmp_path):
+    random = np.random.default_rng(0)
+    for contig in "12":
+        rows = [
+            f"{contig} {n} A G " + " ".join(random.choice(["0/0", "0/1", "1/1", "./."], 6)) for n in range(40, 0, -1)
+        ]
+        write_vcf(tmp_path / f"{contig}.vcf", "ABCDEF", rows)
+    for name, session in [("local", None), ("spark", spark)]:
+        DNARecordsWriter(tmp_path / "*.vcf", block_size=300).write(tmp_path / name, **EVERYTHING, spark=session)
+    assert loci(tmp_path / "spark") == loci(tmp_path / "local")
+    for orientation in ("sample", "variant"):
+        np.testing.assert_array_equal(*(stored_matrix(tmp_path / name, orientation) for name in ("local", "spark")))
+
+
+@needs_data
+def test_the_spark_reader_finds_the_same_records_in_both_formats(spark):
+    def rows(df):
+        return sorted((row.asDict() for row in df.collect()), key=lambda row: row["key"])
+
+    reader = DNASparkReader(DATA / "genomics/dnarecords-edge-cases/chr_nogzip")
+    assert rows(reader.sample_wise_dnarecords()) == rows(reader.sample_wise_dnaparquet()) != []
+    assert rows(reader.variant_wise_dnarecords()) == rows(reader.variant_wise_dnaparquet()) != []
+    tables = DNASparkReader(DATA / "genomics/dnarecords-edge-cases/dense").metadata()
+    assert tables["swrsc"] is None and tables["vwrsc"].columns == ["fields", "type"]
+    assert [row["chr_key"] for row in rows(tables["vkeys"])] == [0, 1, 2, 3, 0, 0, 0]
