@@ -9,6 +9,7 @@ import numpy as np
 
 import feedframe as ff
 from feedframe import col
+from feedframe.cli.opening import open_paths, without_null_integers  # the command line's way to guess a format
 
 
 def write_clicks(folder, rows=200_000):
@@ -42,11 +43,11 @@ def train_on_clicks(folder):
 
 
 def run_one_epoch(path):
-    frame = (ff.read_csv if ".csv" in path.lower() or ".tsv" in path.lower() else ff.read_tfrecord)(path)
+    frame, _, call, _ = open_paths([path])
+    print(call, end="\n\n")
     print(frame, end="\n\n")
     # A missing float arrives as NaN and missing text as None, but integers need a value to stand in.
-    integers = [name for name, type_ in frame.schema.items() if str(type_.dtype).startswith(("int", "uint", "bool"))]
-    frame = frame.assign({name: col(name).fill_null(0) for name in integers})
+    frame = without_null_integers(frame)
     start = time.perf_counter()
     loader = frame.batches(1024, shuffle=True)
     batches = sum(1 for _ in loader)

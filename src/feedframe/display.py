@@ -49,6 +49,10 @@ def _spell(scalar: Any, room: int) -> str:
     return repr(value[: max(room, 1)]) if isinstance(value, bytes) else printable(str(value)[: max(room, 1) + 1])
 
 
+def number(value: float) -> str:
+    return f"{value:,.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.5g}"
+
+
 def shorten(text: str, width: int = _CELL_WIDTH) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 

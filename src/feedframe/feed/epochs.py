@@ -19,8 +19,6 @@ from feedframe.plan.steps import Plan
 from feedframe.sources.blocks import STREAM_BYTES, block_size, consecutive, growing, window_bytes
 from feedframe.workers import Workers
 
-_FEWEST_PLACES = 16  # a window that draws on fewer cannot mix sorted data
-
 
 class EpochStart(NamedTuple):
     position: Position  # its last leg is the one being run
@@ -102,9 +100,8 @@ class Schedule:
                     del window
 
     def _check_mixing(self, window: order.WindowPlan) -> None:
-        table = self._table
-        places = order.places_in(window, table)
-        if places < _FEWEST_PLACES and len(window.blocks) < len(table) and table.rows[window.blocks].sum() > 4 * places:
+        if order.mixes_poorly(window, self._table):
+            places = order.places_in(window, self._table)
             self._warn(
                 f"Each batch draws on only {places} {'place' if places == 1 else 'places'} in the data, because "
                 "compressed files, Parquet row groups and HDF5 chunks can only be read from their start. If the rows "

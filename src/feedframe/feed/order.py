@@ -176,3 +176,9 @@ def places_in(window: WindowPlan, table: Blocks) -> int:
     """From how many separate places in the data the window draws."""
     entered = ~table.continues[window.blocks] | (np.diff(window.blocks, prepend=-2) != 1)
     return int(entered.sum())
+
+
+def mixes_poorly(window: WindowPlan, table: Blocks) -> bool:
+    """Whether it draws on too few places to mix sorted data, though those places hold many rows."""
+    places = places_in(window, table)
+    return places < 16 and len(window.blocks) < len(table) and int(table.rows[window.blocks].sum()) > 4 * places

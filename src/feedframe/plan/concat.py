@@ -16,6 +16,7 @@ from feedframe.plan.reading import Program, Reading, Window
 from feedframe.plan.steps import Plan
 from feedframe.sources.blocks import Blocks, join_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.files import File
 from feedframe.workers import Clock, Workers
 
 
@@ -50,6 +51,9 @@ class Concat(Stored):
     def _identity(self) -> str | None:
         identities = [plan.identity() for plan in self.plans]
         return None if None in identities else digest(identities)
+
+    def _stored_files(self) -> Sequence[File]:
+        return [file for plan in self.plans for file in plan.source._stored_files()]
 
     def _prepare(self, workers: Workers) -> None:
         for plan in self.plans:

@@ -26,7 +26,8 @@ def block_size(buffer: int) -> int:
     return max(1, window_bytes(buffer) // 1024)
 
 
-DEFAULT_BLOCK_SIZE = block_size(256 << 20)
+DEFAULT_BUFFER = 256 << 20
+DEFAULT_BLOCK_SIZE = block_size(DEFAULT_BUFFER)
 
 
 class Blocks:

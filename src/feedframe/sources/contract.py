@@ -15,6 +15,7 @@ from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.schema import Schema
 from feedframe.sources.blocks import Blocks, consecutive, growing
+from feedframe.sources.files import File
 from feedframe.workers import Workers
 
 _TASK_BYTES = 16 << 20  # of one read, which is in memory twice until it is copied into the window
@@ -65,6 +66,9 @@ class Stored(ABC):
 
     def _prepare(self, workers: Workers) -> None:  # noqa: B027
         """Called before each pass."""
+
+    def _stored_files(self) -> Sequence[File]:
+        return getattr(self, "files", ())
 
     def _identity(self) -> str | None:
         """A key that changes with anything that could change a value read; None if there is no such key."""

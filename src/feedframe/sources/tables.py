@@ -65,7 +65,7 @@ def _common_type(first: Any, second: Any) -> Any:
 class TableFiles(Source):
     def __init__(self, name: str, format_name: str, files: Sequence[File], open_table: Callable[[File], Table],
                  schema: Schema | None, overrides: Schema | None, options: Any = None) -> None:  # fmt: skip
-        self._name, self._format, self._files, self._options = name, format_name, files, options
+        self._name, self._format, self.files, self._options = name, format_name, files, options
         self._remote = any_remote(files)
         self._cursors: Cursors = {}
 
@@ -87,8 +87,8 @@ class TableFiles(Source):
     def _stored_schema(self, must_agree: Callable[[str], bool]) -> dict[str, Any]:
         stored: dict[str, Any] = {}
         origins: dict[str, File] = {}
-        filled = [(file, table) for file, table in zip(self._files, self._parts) if table.rows]
-        for file, table in filled or zip(self._files, self._parts):  # an empty part may have made its types up
+        filled = [(file, table) for file, table in zip(self.files, self._parts) if table.rows]
+        for file, table in filled or zip(self.files, self._parts):  # an empty part may have made its types up
             for name, type_ in table.schema.items():
                 if (common := _common_type(old := stored.get(name), type_)) is None and type_ and must_agree(name):
                     places = f"{old} in {origins[name]} but {type_} in {file}"
@@ -97,15 +97,15 @@ class TableFiles(Source):
                 if old is None:
                     origins[name] = file
         if len(stored) > limits.COLUMNS.value:
-            raise DataError(f"{describe_files(self._files)}: the number of columns is {limits.COLUMNS.refusal}")
+            raise DataError(f"{describe_files(self.files)}: the number of columns is {limits.COLUMNS.refusal}")
         return {name: type_ or Dense("float64") for name, type_ in stored.items()}
 
     def __repr__(self) -> str:
-        return f"{self._name}({describe_files(self._files)})"
+        return f"{self._name}({describe_files(self.files)})"
 
     def blocks(self, size: int) -> Blocks:
         tables = []
-        for file, table in zip(self._files, self._parts):
+        for file, table in zip(self.files, self._parts):
             with reading(file, self._format):
                 tables += [table.blocks(size)] if table.rows else []
         return join_blocks(tables)
@@ -136,14 +136,14 @@ class TableFiles(Source):
     def _read_file(self, number: int, ranges: list[range], columns: Sequence[str]) -> Columns:
         table, rows = self._parts[number], sum(map(len, ranges))
         wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
-        with reading(self._files[number], self._format):
+        with reading(self.files[number], self._format):
             found = table.read(ranges, wanted, self._cursors) if wanted else {}
         results = {}
         for name in columns:
             type_ = self.schema[name]
             column, stored = found.get(name) or (column_rows.nulls(type_, rows), without_default(type_))
             if len(column) != rows:
-                raise DataError(f"{self._files[number]} is damaged: column {name!r} has the wrong number of rows.")
+                raise DataError(f"{self.files[number]} is damaged: column {name!r} has the wrong number of rows.")
             try:
                 results[name] = casting.convert(column, stored, type_)
             except BadRows as bad:
@@ -152,13 +152,13 @@ class TableFiles(Source):
 
     def locate(self, row: int) -> Location:
         number = int(self._file_of(row))
-        return Location(self._files[number].path, row - int(self._first_rows[number]))
+        return Location(self.files[number].path, row - int(self._first_rows[number]))
 
     def fingerprint(self) -> str:
-        return digest(fingerprint_files(self._files), self._options)
+        return digest(fingerprint_files(self.files), self._options)
 
     def _identity(self) -> str | None:
-        return identify_files(self._files, self._name, self._options, self.schema)
+        return identify_files(self.files, self._name, self._options, self.schema)
 
 
 def read_raw_rows(file: File, start: int, row_bytes: int, ranges: Sequence[range]) -> np.ndarray:

@@ -18,11 +18,10 @@ from feedframe.display import type_label
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan
 from feedframe.schema import ColumnType, item_of, kind_of, type_of
+from feedframe.sources.blocks import DEFAULT_BUFFER
 from feedframe.summary.counts import Counts
 from feedframe.summary.moments import Moments
 from feedframe.summary.quantiles import Quantiles
-
-BUFFER = 256 << 20
 
 
 class Wanted(NamedTuple):
@@ -71,7 +70,7 @@ def _piece(parts: Parts, dtype: str, wanted: Wanted) -> _Piece:
 
 
 def summarize(
-    plan: Plan, wanted: Mapping[str, Wanted], buffer: int = BUFFER, threads: int | None = None
+    plan: Plan, wanted: Mapping[str, Wanted], buffer: int = DEFAULT_BUFFER, threads: int | None = None
 ) -> dict[str, Summary]:
     """The columns that want quantiles or counts share the buffer equally."""
     share = buffer // max(1, sum(each.quantiles + each.counts for each in wanted.values()))

@@ -33,7 +33,7 @@ def _exists(target: Path) -> AlreadyExists:
     return AlreadyExists(f"{printable(str(target))} already exists. To replace it, pass overwrite=True.")
 
 
-def _check_target(target: Path, overwrite: bool, is_ours: Callable[[str], object] | None) -> None:
+def check_target(target: Path, overwrite: bool, is_ours: Callable[[str], object] | None) -> None:
     if not target.exists():
         return
     if is_ours is None and not target.is_file():
@@ -67,7 +67,7 @@ def _publish(draft: Path, target: Path, overwrite: bool) -> None:
         except FileExistsError:
             raise _exists(target) from None
         except OSError:  # a file system without links
-            _check_target(target, overwrite, None)
+            check_target(target, overwrite, None)
     try:
         return os.replace(draft, target)
     except OSError as error:
@@ -97,12 +97,12 @@ def committing(
     target = local_path(path)
     draft = target.with_name(f".{target.name[:200]}.{uuid.uuid4().hex[:12]}.partial")
     try:
-        _check_target(target, overwrite, is_ours)
+        check_target(target, overwrite, is_ours)
         (draft if is_ours else target.parent).mkdir(parents=True, exist_ok=True)
         yield draft
         for written in [*draft.rglob("*"), draft] if is_ours else [draft]:
             sync(written)
-        _check_target(target, overwrite, is_ours)
+        check_target(target, overwrite, is_ours)
         _publish(draft, target, overwrite)
         with suppress(OSError):
             sync(target.parent)

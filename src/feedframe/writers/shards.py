@@ -13,7 +13,7 @@ from feedframe.errors import SchemaError, check_integer
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan
 from feedframe.workers import Workers
-from feedframe.writers.commit import committing
+from feedframe.writers import commit
 
 is_shard_name = re.compile(r"part-\d+.*|\..*|_SUCCESS").fullmatch
 
@@ -41,11 +41,17 @@ def shard_name(number: int, count: int, suffix: str) -> str:
     return f"part-{number:0{width}}-of-{count:0{width}}{suffix}"
 
 
-def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int | None, overwrite: bool) -> None:
+def check_target(path: Path, shards: int | None, overwrite: bool) -> None:
+    commit.check_target(path, overwrite, None if shards is None else is_shard_name)
+
+
+def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int | None, overwrite: bool) -> int:
+    """Returns the number of rows."""
     if not plan.schema:
         raise SchemaError("A frame with no columns cannot be written.")
     count = 1 if shards is None else check_integer("shards", shards, 1, 1_000_000)
-    with committing(path, overwrite, None if shards is None else is_shard_name) as draft:
+    written = 0
+    with commit.committing(path, overwrite, None if shards is None else is_shard_name) as draft:
         with Workers() as workers:
             total = passes.count(plan, workers) if count > 1 else 0
         chunks = passes.scan(
@@ -65,4 +71,5 @@ def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int
                             (encoded, rows), start = chunk, 0
                         stop = int(min(rows, start + room))
                         sink.write(encoded, start, stop)
-                        room, start = room - (stop - start), stop
+                        room, written, start = room - (stop - start), written + stop - start, stop
+    return written

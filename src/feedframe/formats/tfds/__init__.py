@@ -84,6 +84,13 @@ def _boundary(text: str | None, default: int, rows: int) -> int:
     return max(0, number + rows if number < 0 else number)
 
 
+def split_names(folder: str, storage_options: Mapping[str, Any] | None) -> list[str]:
+    try:
+        return [split["name"] for split in _Folder(folder, storage_options).json("dataset_info.json")["splits"]]
+    except (KeyError, TypeError):
+        raise DataError(f"The dataset_info.json of {folder!r} lists no splits.") from None
+
+
 def read_tfds(
     folder: Path,
     split: str,

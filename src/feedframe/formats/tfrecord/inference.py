@@ -17,6 +17,14 @@ from feedframe.sources.sampling import sample_records
 LIST_SUFFIX = "/steps"  # for a feature list that has the name of a context feature
 
 
+class OtherRecords(DataError):
+    """The files are sound, but hold another kind of record."""
+
+    def __init__(self, message: str, record: str = "bytes") -> None:
+        super().__init__(message)
+        self.record = record
+
+
 @dataclass
 class _Seen:
     places: dict[str, str] = field(default_factory=dict)  # by stored dtype, its first record
@@ -41,17 +49,20 @@ def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _S
         features, faults, count = _native.survey_examples(rows.records(), sequence, limits.COLUMNS.value)
         foreign += count
         for fault in faults if not rows.is_guess else ():
-            if fault[2] == "sequence" or not first_fault:
-                first_fault = describe_fault(rows.locate(fault[0]), describe_faults([fault])[0])
+            row, _, code, _ = fault
+            message = describe_fault(rows.locate(row), describe_faults([fault])[0])
+            first_fault = first_fault or message
             # Damage is reported when its turn comes. What the records are, though, decides what to do now.
-            if fault[2] == "sequence" or (fault[2] == "malformed" and not source._skips):
-                raise DataError(describe_fault(rows.locate(fault[0]), describe_faults([fault])[0]))
+            if code == "sequence":
+                raise OtherRecords(message, "sequence_example")
+            if code == "malformed" and not source._skips:
+                raise OtherRecords(message) if 2 * len(faults) > rows.count else DataError(message)
         for raw_key, in_lists, first_rows, least, most in features:
             try:
                 entry = seen.setdefault((raw_key.decode(), in_lists), _Seen())
             except UnicodeDecodeError:
                 message = f'has a key that is not UTF-8, {raw_key[:40]!r}. For other messages, pass record="bytes".'
-                raise DataError(f"{rows.locate(0).path} {message}") from None
+                raise OtherRecords(f"{rows.locate(0).path} {message}") from None
             for dtype, row in zip(STORED_DTYPES[1:], first_rows[1:]):
                 if row >= 0 and dtype not in entry.places:
                     entry.places[dtype] = str(rows.locate(row))
@@ -62,7 +73,7 @@ def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _S
     if not seen and first_fault:
         raise DataError(first_fault)
     if not seen and foreign:
-        raise DataError(f'The records of {describe_files(source.files)} are not Examples. Pass record="bytes".')
+        raise OtherRecords(f'The records of {describe_files(source.files)} are not Examples. Pass record="bytes".')
     return seen
 
 

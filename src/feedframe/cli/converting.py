@@ -1,0 +1,95 @@
+"""The commands that write: convert and dna."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from feedframe.cli.opening import open_arguments
+from feedframe.cli.shuffling import shuffled
+from feedframe.errors import SchemaError, check_integer, printable
+from feedframe.expr import col
+from feedframe.feed.settings import parse_bytes
+from feedframe.frame import Frame
+from feedframe.schema import depth_of, item_of, type_of
+from feedframe.writers import shards
+from feedframe.writers.commit import committing, local_path
+from feedframe.writers.parquet import ParquetFormat
+from feedframe.writers.tfrecord import TFRecordFormat
+
+
+def _format(arguments: argparse.Namespace, frame: Frame, stored_as: str, record: str | None) -> shards.Format:
+    name = Path(arguments.output).name.lower()
+    named = "parquet" if name.endswith((".parquet", ".pq")) else "tfrecord" if ".tfrec" in name else None
+    kind = arguments.to or named or (stored_as if "." not in name else None)
+    compression = arguments.compression
+    if kind == "parquet":
+        return ParquetFormat(frame.schema, None if compression == "none" else compression or "snappy")
+    if kind != "tfrecord":
+        raise SchemaError(
+            f"{arguments.output!r} does not say which format to write. Add --to tfrecord or --to parquet."
+        )
+    nested = any(depth_of(type_of(frame.schema, name)) > 1 for name in frame.columns)
+    compression = None if compression == "none" else compression or ("gzip" if name.endswith(".gz") else None)
+    return TFRecordFormat(frame.schema, record or ("sequence_example" if nested else "example"), compression)
+
+
+def convert(arguments: argparse.Namespace) -> None:
+    frame, stored_as, _, options = open_arguments(arguments)
+    if arguments.float32:
+        wide = [name for name in frame.columns if item_of(type_of(frame.schema, name)).dtype == "float64"]
+        frame = frame.assign({name: col(name).cast("float32") for name in wide})
+    format_ = _format(arguments, frame, stored_as, options.get("record"))
+    if arguments.proportions and not arguments.split_by:
+        raise SchemaError("--proportions goes with --split-by.")
+
+    def write(rows: Frame, path: Path, overwrite: bool) -> int:
+        with ExitStack() as stack:
+            if arguments.shuffle:
+                shards.check_target(path, arguments.shards, overwrite)  # before the long first pass
+                path.parent.mkdir(parents=True, exist_ok=True)
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".shuffle-", dir=path.parent)))
+                rows = shuffled(
+                    rows, folder, check_integer("--seed", arguments.seed, 0), parse_bytes("--buffer", arguments.buffer)
+                )
+            return shards.write(rows._plan, path, format_, arguments.shards, overwrite)
+
+    if not arguments.split_by:
+        counts = {arguments.output: write(frame, local_path(arguments.output), arguments.overwrite)}
+    else:
+        proportions = arguments.proportions or {"train": 0.8, "test": 0.2}
+        sides = frame.split(arguments.split_by, list(proportions.values()))
+        names = [name + format_.suffix * (arguments.shards is None) for name in proportions]
+        with committing(
+            arguments.output, arguments.overwrite, lambda name: name.partition(".")[0] in ("", *proportions)
+        ) as draft:
+            counts = {
+                str(Path(arguments.output, name)): write(side, draft / name, False) for name, side in zip(names, sides)
+            }
+    for path, rows in counts.items():
+        print(f"Wrote {rows:,} rows to {printable(path)}")
+
+
+def dna(arguments: argparse.Namespace) -> None:
+    from feedframe.dna import DNARecordsReader, DNARecordsWriter
+
+    paths = arguments.paths[0] if len(arguments.paths) == 1 else arguments.paths
+    DNARecordsWriter(paths, field=arguments.field).write(
+        arguments.output,
+        sparse=not arguments.keep_zeros,
+        sample_wise="sample" in arguments.by,
+        variant_wise="variant" in arguments.by,
+        tfrecord_format="tfrecord" in arguments.to,
+        parquet_format="parquet" in arguments.to,
+        write_mode="overwrite" if arguments.overwrite else "error",
+        gzip=not arguments.no_gzip,
+        af_threshold=arguments.af_threshold,
+        flip=arguments.flip,
+        sparse_threshold=arguments.sparse_threshold,
+    )
+    reader = DNARecordsReader(arguments.output)
+    print(
+        f"Wrote {reader.samples().count():,} samples and {reader.variants().count():,} variants to {printable(arguments.output)}"
+    )

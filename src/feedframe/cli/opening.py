@@ -1,0 +1,145 @@
+"""From paths to a frame, telling the format by content."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import feedframe as ff
+from feedframe.errors import SchemaError, listing, warn
+from feedframe.formats.tfds import split_names
+from feedframe.formats.tfrecord.inference import OtherRecords
+from feedframe.schema import item_of, kind_of
+from feedframe.sources import magic
+from feedframe.sources.files import File
+from feedframe.sources.paths import find_files, store_of
+from feedframe.sources.streams import open_stream
+
+
+def _read_dnarecords(path: str) -> ff.Frame:
+    from feedframe.dna import DNARecordsReader
+
+    reader = DNARecordsReader(path)
+    files = reader.datafiles()
+    return reader.sample_wise() if files["swrec"] or files["swpar"] else reader.variant_wise()
+
+
+READERS: dict[str, Callable[..., ff.Frame]] = {
+    "tfrecord": ff.read_tfrecord,
+    "csv": ff.read_csv,
+    "parquet": ff.read_parquet,
+    "hdf5": ff.read_hdf,
+    "numpy": ff.read_numpy,
+    "images": ff.read_images,
+    "tfds": ff.read_tfds,
+    "dnarecords": _read_dnarecords,
+    "files": ff.read_files,
+}
+_BY_CONTENT = {
+    "tfrecord": "tfrecord",
+    "parquet": "parquet",
+    "hdf5": "hdf5",
+    "npy": "numpy",
+    "zip": "numpy",
+    "image": "images",
+}
+
+
+class Opened(NamedTuple):
+    frame: ff.Frame
+    format: str
+    call: str  # the Python that gives the frame
+    options: dict[str, Any]
+
+
+def _format_of_file(file: File) -> str | None:
+    head = open_stream(file).read(magic.HEAD_BYTES).tobytes()
+    kind = magic.kind_of_content(head)
+    if kind in _BY_CONTENT:
+        return _BY_CONTENT[kind]
+    if head.startswith((b"##fileformat=VCF", b"BCF\2", b"\x6c\x1b")) or file.path.endswith(".bgen"):
+        raise SchemaError(f"{file} holds genotypes. Convert it first: feedframe dna IN OUT")
+    magic.refuse_other_format(file, head, "")
+    if (
+        head.startswith((b"GIF8", b"II*\0", b"MM\0*"))
+        or head[8:12] in (b"WEBP", b"avif")
+        or head[:2] + head[6:10] == b"BM\0\0\0\0"
+    ):
+        return "images"
+    if any(word in os.path.basename(file.path).lower() for word in (".tfrec", ".records")):  # so that damage is found
+        return "tfrecord"
+    return "csv" if magic.is_text(head.replace(b"\0", b"").replace(b"\x1b", b"")) else None
+
+
+def _format_of(paths: Sequence[str], storage_options: Any) -> str:
+    store, folder = store_of(paths[0].rstrip("/"), storage_options)
+    if not store.file(folder):
+        if store.file(f"{folder}/dataset_info.json") or store.file(f"{folder}/.config/metadata.json"):
+            return "tfds"
+        if store.below(f"{folder}/meta/vkeys"):
+            return "dnarecords"
+    files = [file for file in find_files(paths, storage_options) if file.size]
+    if not files:
+        return "csv"
+    formats = [_format_of_file(files[number]) for number in (0, len(files) // 2, -1)]
+    if "images" in formats:  # a folder of images often has notes beside them
+        return "images"
+    if formats[0] is None:
+        raise SchemaError(f"The format of {files[0]} cannot be told from its content. Name it with --format.")
+    return formats[0]
+
+
+def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None = None, **options: Any) -> Opened:
+    format_ = format_ or _format_of(paths, options.get("storage_options"))
+    read, where = READERS[format_], paths[0] if len(paths) == 1 else list(paths)
+    if format_ in ("tfds", "dnarecords") and len(paths) > 1:
+        raise SchemaError("Give one dataset's folder at a time.")
+    if format_ == "tfds":
+        options.setdefault("split", key or "+".join(split_names(paths[0], options.get("storage_options"))))
+    elif key is not None:
+        options["key"] = key
+    known = list(inspect.signature(read).parameters)[1:]
+    for name in options:
+        if name not in known:
+            raise SchemaError(f"{format_} takes no option {name!r}. Its options are {listing(known, 30) or 'none'}.")
+    try:
+        frame = read(where, **options)
+    except OtherRecords as other:
+        if "record" in options:
+            raise
+        options["record"] = other.record
+        frame = read(where, **options)
+    shown = "".join(
+        f", {name}={'...' if name == 'storage_options' else repr(value)}" for name, value in options.items()
+    )
+    if format_ == "dnarecords":
+        method = "variant_wise" if "tensor" in frame else "sample_wise"
+        return Opened(frame, format_, f"feedframe.dna.DNARecordsReader({where!r}).{method}()", options)
+    return Opened(frame, format_, f"ff.{read.__name__}({where!r}{shown})", options)
+
+
+def open_arguments(arguments: argparse.Namespace) -> Opened:
+    options = dict(arguments.option)
+    key = options.pop("key", arguments.key)
+    opened = open_paths(arguments.paths, arguments.format, key, **options)
+    if arguments.columns:
+        return opened._replace(
+            frame=opened.frame.select(arguments.columns), call=f"{opened.call}.select({arguments.columns!r})"
+        )
+    return opened
+
+
+def usable(frame: ff.Frame) -> ff.Frame:
+    """Without the columns that no batch can hold, which a warning names."""
+    others = [name for name, type_ in frame.schema.items() if not isinstance(type_, ff.Dense | ff.Ragged | ff.Sparse)]
+    if others:
+        warn(f"Leaving out {listing(others)}, which no batch can hold.")
+    return frame.drop(others) if others else frame
+
+
+def without_null_integers(frame: ff.Frame) -> ff.Frame:
+    names = [name for name, type_ in frame.schema.items() if kind_of(item_of(type_).dtype) in "biu"]
+    return frame.assign({name: ff.col(name).fill_null(0) for name in names})
