@@ -1,10 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTHONS ?= $(PYTHON)
 BENCH_DATA ?= build/bench-data
 INSTALL := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint bench
+FUZZ_CXX ?= clang++
+FUZZ_LIMIT ?= -max_total_time=600
+FUZZ_TARGETS := framing example sequence tensor csv
+
+.PHONY: demo test lint bench fuzz packages
 
 demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
@@ -16,10 +21,24 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(shell find native -name '*.cpp' -o -name '*.h')
+	$(BIN)/clang-format --dry-run --Werror $(shell find native fuzz -name '*.cpp' -o -name '*.h')
 
 bench: $(VENV)/.group-bench
 	$(BIN)/python benchmarks/run.py $(BENCH_DATA) $(ONLY)
+
+packages: $(VENV)/.pip
+	$(INSTALL) build
+	$(BIN)/python .ci/packages.py $(PYTHONS)
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+fuzz-%: build/fuzz/parsers
+	FUZZ_TARGET=$* $< $(FUZZ_LIMIT) -verbosity=0 -print_final_stats=1 -timeout=10 -artifact_prefix=build/fuzz/ build/fuzz/$*
+
+build/fuzz/parsers: fuzz/parsers.cpp $(wildcard native/*.cpp native/*.h) | $(VENV)/.built
+	$(BIN)/python fuzz/seeds.py build/fuzz
+	$(FUZZ_CXX) -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-DFEEDFRAME_EXACT_MEMORY -o $@ $< $(filter-out native/bindings.cpp,$(wildcard native/*.cpp))
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)

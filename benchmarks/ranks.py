@@ -73,7 +73,7 @@ def planning(root, kind):
     count = 10**12 // (size := blocks.block_size(buffer))
     continues = np.full(count, kind == "gzip")
     continues[::1000] = False
-    table = blocks.Blocks(np.full(count, 100, np.int32), np.full(count, size), continues)
+    table = blocks.BlockTable(np.full(count, 100, np.int32), np.full(count, size), continues)
     work = shares.work_of(100 * count, [shares.Leg(512, 64, "short", 1000), shares.Leg(1024, 64, "short", 0)], 700)
     epoch = order.EpochOrder(table, table.first_rows, blocks.window_bytes(buffer), 0, 0, 512)
     windows = sum(1 for _ in epoch.windows(work.intervals))

@@ -32,8 +32,8 @@ template <class T>
 using Image = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using SpecTuple = std::tuple<std::string, bool, int, int64_t>;
 using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
-using DialectTuple = std::tuple<uint8_t, int, int, bool, bool>;
-using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>, bool>;
+using DialectTuple = std::tuple<uint8_t, int, int, bool, bool, bool>;
+using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>>;
 
 template <class T>
 std::span<T> view(const Vector<T>& array) {

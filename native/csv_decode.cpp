@@ -129,7 +129,6 @@ class Decoder {
   }
 
   void decode(size_t row, Bytes record, const Layout& layout, const std::vector<int>& absent) {
-    if (spelling_.refuse_empty_rows && is_empty_row(record, layout.dialect)) throw Fault{"empty_row"};
     Fields fields(record, layout.dialect, field_scratch_);
     bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal;
     for (int column : layout.columns) {
@@ -139,7 +138,7 @@ class Decoder {
         if (!fields.take().empty() && column == Layout::kSpare) wrong_count(record, layout);
       } else if (!quick || !add_usual_number(column, row, fields)) {
         Text text = fields.take();
-        add_field(column, row, text, fields.quoted);
+        add_field(column, row, text, fields.quoted && !layout.dialect.all_quoted);
       }
     }
     if (!fields.done) wrong_count(record, layout);

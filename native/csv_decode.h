@@ -19,7 +19,6 @@ struct Spelling {
   int thousands;                          // -1 for none
   std::vector<std::string> nulls;         // missing, in any column
   std::vector<std::string> number_nulls;  // missing, outside text columns
-  bool refuse_empty_rows;
 };
 
 // kPlainInt64 refuses leading zeros: in a column whose type was inferred they mark an id.

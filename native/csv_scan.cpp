@@ -32,11 +32,11 @@ bool is_blank(Bytes line, const Dialect& dialect) {
   return std::ranges::all_of(line, [&](uint8_t c) { return (c == ' ' || c == '\t') && c != dialect.delimiter; });
 }
 
-}  // namespace
-
 bool is_empty_row(Bytes line, const Dialect& dialect) {
   return std::ranges::all_of(line, [&](uint8_t c) { return c == ' ' || c == dialect.delimiter; });
 }
+
+}  // namespace
 
 void split_csv(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans) {
   const size_t size = bytes.size();

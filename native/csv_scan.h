@@ -11,10 +11,8 @@ struct Dialect {
   int comment;           // lines that start with it are no records; -1 for none
   bool trim;             // spaces around a field are not part of it
   bool skip_empty_rows;  // lines of nothing but delimiters are no records
+  bool all_quoted;       // the writer quotes every field, so "" is a missing value
 };
-
-// Whether the line has nothing but delimiters and spaces.
-bool is_empty_row(Bytes line, const Dialect& dialect);
 
 // Adds the whole records of bytes[start:], less their line ends (LF, CRLF or CR). Blank lines are no records.
 // `final` says that no more bytes follow.

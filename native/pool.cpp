@@ -19,7 +19,7 @@ struct alignas(16) Header {
   size_t size;  // header included
 };
 
-#if defined(__SANITIZE_ADDRESS__) || defined(FEEDFRAME_EXACT_MEMORY)
+#ifdef FEEDFRAME_EXACT_MEMORY
 constexpr bool kExact = true;  // so that a sanitizer sees where each block ends
 #else
 constexpr bool kExact = false;

@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,3 +36,25 @@ def tf():
     import tensorflow
 
     return tensorflow
+
+
+@pytest.fixture(scope="module")
+def spark():
+    if not shutil.which("java"):
+        pytest.skip("Spark needs Java")
+    from pyspark.sql import SparkSession
+
+    import feedframe.spark
+
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    builder = SparkSession.builder.master("local[2, 2]")  # two threads, and two attempts at each task
+    settings = {
+        "driver.bindAddress": "127.0.0.1",
+        "driver.host": "127.0.0.1",
+        "ui.enabled": "false",
+        "sql.shuffle.partitions": "2",
+    }
+    session = builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
+    feedframe.spark.register(session)
+    yield session
+    session.stop()

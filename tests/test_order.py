@@ -10,7 +10,7 @@ from feedframe.columns.layout import offsets_of
 from feedframe.columns.rows import ranges
 from feedframe.feed import order, shares
 from feedframe.feed.shares import Leg
-from feedframe.sources.blocks import Blocks
+from feedframe.sources.blocks import BlockTable
 
 files = st.lists(st.tuples(st.booleans(), st.lists(st.integers(1, 30), min_size=1, max_size=12)), max_size=12)
 legs = st.builds(Leg, st.integers(1, 9), st.integers(1, 20), st.sampled_from(["short", "fill"]), st.integers(1, 6))
@@ -19,7 +19,7 @@ legs = st.builds(Leg, st.integers(1, 9), st.integers(1, 20), st.sampled_from(["s
 def table_of(layout, lanes):
     rows = [count for _, counts in layout for count in counts]
     continues = [compressed and i > 0 for compressed, counts in layout for i in range(len(counts))]
-    return Blocks(rows, [10 * count for count in rows], continues, lanes=lanes)
+    return BlockTable(rows, [10 * count for count in rows], continues, lanes=lanes)
 
 
 def rows_in(epoch, mask, intervals):

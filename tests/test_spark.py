@@ -1,8 +1,6 @@
 """A real Spark, on loopback."""
 
 import os
-import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -12,28 +10,6 @@ from public_data import DATA, needs_data
 
 import feedframe as ff
 from feedframe.dna import DNARecordsWriter, DNASparkReader
-
-pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
-
-
-@pytest.fixture(scope="module")
-def spark():
-    from pyspark.sql import SparkSession
-
-    import feedframe.spark
-
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    builder = SparkSession.builder.master("local[2, 2]")  # two threads, and two attempts at each task
-    settings = {
-        "driver.bindAddress": "127.0.0.1",
-        "driver.host": "127.0.0.1",
-        "ui.enabled": "false",
-        "sql.shuffle.partitions": "2",
-    }
-    session = builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
-    feedframe.spark.register(session)
-    yield session
-    session.stop()
 
 
 def test_a_large_plain_file_is_split_across_tasks(spark, tmp_path):

@@ -20,7 +20,7 @@ from feedframe.columns.rows import take
 from feedframe.frame import Frame
 from feedframe.plan import passes
 from feedframe.schema import Schema
-from feedframe.sources.blocks import Blocks
+from feedframe.sources.blocks import BlockTable
 from feedframe.sources.contract import Source
 
 _MOST_PILES = 64  # open at once
@@ -72,8 +72,8 @@ class _Piles(Source):
         self.schema, self._piles, self._seed = schema, piles, seed
         self._first_rows = offsets_of([pile.rows for pile in piles])
 
-    def blocks(self, size: int) -> Blocks:
-        return Blocks([pile.rows for pile in self._piles], [pile.nbytes for pile in self._piles])
+    def blocks(self, size: int) -> BlockTable:
+        return BlockTable([pile.rows for pile in self._piles], [pile.nbytes for pile in self._piles])
 
     def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
         numbers = np.searchsorted(self._first_rows, [block.start for block in blocks]).tolist()

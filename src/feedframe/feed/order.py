@@ -1,6 +1,6 @@
 """The shuffled order of an epoch: pure functions of the block table, with no I/O and no threads.
 
-The blocks are put in a line, the line is cut into windows of equal weight, and each window's rows are permuted. Blocks
+The blocks are put in a line, the line is cut into windows of equal weight, and each window's rows are permuted. BlockTable
 that can be entered are dealt, so that every window samples the whole of the data. Runs that cannot be entered (gzip
 files) are first shared out among the ranks, and each rank's are then read side by side.
 
@@ -19,7 +19,7 @@ import numpy as np
 from feedframe import _native
 from feedframe.columns.layout import offsets_of
 from feedframe.columns.rows import ranges
-from feedframe.sources.blocks import Blocks
+from feedframe.sources.blocks import BlockTable
 
 _DEAL, _RUNS, _ROWS = range(3)  # what a random key is for
 _SLICE = 1 << 20  # blocks at a time: a terabyte has ten million
@@ -47,7 +47,7 @@ def _running_total(line: np.ndarray, amount_of: Callable[[np.ndarray], np.ndarra
 
 @dataclass(frozen=True)
 class EpochOrder:
-    table: Blocks
+    table: BlockTable
     kept_before: np.ndarray  # (blocks + 1,): rows that pass the filters. With one rank the order does not depend on it
     window_bytes: int
     seed: int
@@ -156,7 +156,7 @@ class EpochOrder:
                     yield window._replace(blocks=np.sort(window.blocks).astype(np.int64))
 
 
-def shuffled_positions(window: WindowPlan, table: Blocks, kept: np.ndarray | None) -> np.ndarray:
+def shuffled_positions(window: WindowPlan, table: BlockTable, kept: np.ndarray | None) -> np.ndarray:
     """The window's rows in the order they are fed. `kept` are the rising positions that pass the filters."""
     firsts = offsets_of(table.rows[window.blocks])
     order = _native.permutation(int(firsts[-1]), window.key)
@@ -172,13 +172,13 @@ def shuffled_positions(window: WindowPlan, table: Blocks, kept: np.ndarray | Non
     return order[mask[order]]
 
 
-def places_in(window: WindowPlan, table: Blocks) -> int:
+def places_in(window: WindowPlan, table: BlockTable) -> int:
     """From how many separate places in the data the window draws."""
     entered = ~table.continues[window.blocks] | (np.diff(window.blocks, prepend=-2) != 1)
     return int(entered.sum())
 
 
-def mixes_poorly(window: WindowPlan, table: Blocks) -> bool:
+def mixes_poorly(window: WindowPlan, table: BlockTable) -> bool:
     """Whether it draws on too few places to mix sorted data, though those places hold many rows."""
     places = places_in(window, table)
     return places < 16 and len(window.blocks) < len(table) and int(table.rows[window.blocks].sum()) > 4 * places

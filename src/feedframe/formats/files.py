@@ -16,7 +16,7 @@ from feedframe.errors import BadRows, DataError, Fault, Location, check_choice
 from feedframe.expr import col
 from feedframe.frame import Frame
 from feedframe.schema import Dense
-from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.contract import Reader, RowNumbers, Rows, Stored
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.paths import SIDECARS, Paths, find_files
@@ -49,7 +49,7 @@ class _Files(Stored):
     def _identity(self) -> str | None:
         return identify_files(self.files, self._name, [file.path for file in self.files], self._skips)
 
-    def _table(self, size: int, workers: Workers) -> Blocks:
+    def _table(self, size: int, workers: Workers) -> BlockTable:
         return even_blocks(len(self.files), 0, size)
 
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
@@ -76,7 +76,7 @@ class _Files(Stored):
 
 
 class _FileReader:
-    def __init__(self, source: _Files, table: Blocks, with_bytes: bool) -> None:
+    def __init__(self, source: _Files, table: BlockTable, with_bytes: bool) -> None:
         self._source, self._table, self._with_bytes = source, table, with_bytes
 
     def load(self, blocks: np.ndarray) -> Rows:

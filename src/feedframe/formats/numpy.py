@@ -17,7 +17,7 @@ from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.frame import Frame
 from feedframe.schema import ColumnType, Schema, Unsupported
 from feedframe.sources import magic
-from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.files import File, FileObject, identify_files, merged
 from feedframe.sources.paths import Paths, find_files
 from feedframe.sources.tables import Cursors, TableFiles, read_raw_rows
@@ -100,14 +100,14 @@ class _NumpyTable:
             raise DataError(f"The arrays in {file} differ in length: {lengths}. Choose some with keys=[...].")
         self._arrays, self.rows = {key: self._arrays[key] for key in lengths}, max(lengths.values())
 
-    def blocks(self, size: int) -> Blocks:
+    def blocks(self, size: int) -> BlockTable:
         arrays = self._arrays.values()
         if any(array.member and array.start is not None for array in arrays):
             key = identify_files([self._file], list(self._arrays))
             cache.cached(f"checked-{key}", self._check_crcs) if key else self._check_crcs()
         table = even_blocks(self.rows, sum(array.row_bytes for array in arrays), size)
         compressed = any(array.start is None for array in arrays)
-        return Blocks(table.rows, table.nbytes, (np.arange(len(table)) > 0) & compressed)
+        return BlockTable(table.rows, table.nbytes, (np.arange(len(table)) > 0) & compressed)
 
     def _check_crcs(self) -> bytes:
         """Reads by range cannot check a member's CRC, so it is checked once, as an index is built once."""

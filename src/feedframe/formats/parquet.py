@@ -17,7 +17,7 @@ from feedframe.errors import DataError
 from feedframe.frame import Frame
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, item_of, nested
 from feedframe.sources import magic
-from feedframe.sources.blocks import MOST_LANES, Blocks, even_blocks, join_blocks
+from feedframe.sources.blocks import MOST_LANES, BlockTable, even_blocks, join_blocks
 from feedframe.sources.files import File, FileObject, LocalFile, merged
 from feedframe.sources.paths import Paths, find_files
 from feedframe.sources.tables import Cursors, TableFiles
@@ -87,16 +87,16 @@ class _ParquetTable:
         self._group_rows = [group.num_rows for group in groups]
         self._group_bytes = [sum(_decoded_bytes(g.column(i)) for i in range(g.num_columns)) for g in groups]
 
-    def blocks(self, size: int) -> Blocks:
+    def blocks(self, size: int) -> BlockTable:
         """A row group is one block, unless it would take over half a window. Then it is read bit by bit."""
         tables = []
         for rows, nbytes in zip(self._group_rows, self._group_bytes):
-            if rows and (whole := Blocks([min(rows, 2**31 - 1)], [nbytes])).total_weight <= 512 * size:
+            if rows and (whole := BlockTable([min(rows, 2**31 - 1)], [nbytes])).total_weight <= 512 * size:
                 tables.append(whole)
             elif rows:
                 parts = even_blocks(rows, nbytes / rows, 8 * size)
                 lanes = min(MOST_LANES, max(2, 512 * size // min(nbytes + 1, _PAGE_BYTES * len(self._leaves))))
-                tables.append(Blocks(parts.rows, parts.nbytes, np.arange(len(parts)) > 0, lanes=lanes))
+                tables.append(BlockTable(parts.rows, parts.nbytes, np.arange(len(parts)) > 0, lanes=lanes))
         return join_blocks(tables)
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:

@@ -14,7 +14,7 @@ from feedframe.errors import BadRows, Location, SchemaError
 from feedframe.plan import passes
 from feedframe.plan.reading import Program, Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import Blocks, join_blocks
+from feedframe.sources.blocks import BlockTable, join_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.sources.files import File
 from feedframe.workers import Clock, Workers
@@ -62,7 +62,7 @@ class Concat(Stored):
     def _readings(self, size: int, columns: Sequence[str], workers: Workers) -> list[Reading]:
         return [Reading(plan, columns, size, workers) for plan in self.plans]
 
-    def _table(self, size: int, workers: Workers) -> Blocks:
+    def _table(self, size: int, workers: Workers) -> BlockTable:
         return join_blocks([reading.table for reading in self._readings(size, [], workers)])
 
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:

@@ -13,7 +13,7 @@ from feedframe.columns.layout import Columns, both_known, split
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.plan.steps import Filter, Names, Plan, WithIndex
 from feedframe.schema import TEXT, Dense, depth_of, item_of
-from feedframe.sources.blocks import Blocks
+from feedframe.sources.blocks import BlockTable
 from feedframe.sources.contract import Reader, RowNumbers, Rows
 from feedframe.workers import Clock, Workers
 
@@ -125,14 +125,14 @@ class Reading:
         self.inputs = list(names)
 
     @cached_property
-    def table(self) -> Blocks:
+    def table(self) -> BlockTable:
         """The source's blocks, up to the plan's stop."""
         table = self.plan.source._table(self._block_size, self._workers)
         if self._stop is None or self._stop >= table.first_rows[-1]:
             return table
         count = int(np.searchsorted(table.first_rows, self._stop))
         rows = np.minimum(table.rows[:count], self._stop - table.first_rows[:count])
-        return Blocks(rows, table.nbytes[:count], table.continues[:count], lanes=table.lanes)
+        return BlockTable(rows, table.nbytes[:count], table.continues[:count], lanes=table.lanes)
 
     @cached_property
     def _reader(self) -> Reader:

@@ -47,6 +47,10 @@ class Blocks:
         if len(self.rows) and (self.rows.min() < 1 or self.nbytes.min() < 0 or self.continues[0]):
             raise SchemaError("Every block has at least one row, and the first block continues no other.")
 
+
+class BlockTable(Blocks):
+    """The same, with what the order derives from it."""
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -69,18 +73,18 @@ class Blocks:
         return int(self.nbytes.sum()) + ROW_OVERHEAD * int(self.rows.sum(dtype=np.int64))
 
 
-def even_blocks(rows: int, row_bytes: float, size: int, *, multiple: int = 1) -> Blocks:
+def even_blocks(rows: int, row_bytes: float, size: int, *, multiple: int = 1) -> BlockTable:
     """Blocks of about `size` bytes over rows of equal size. `multiple` is the rows that must be read together."""
     step = max(1, int(size // (row_bytes + ROW_OVERHEAD)) // multiple) * multiple
     counts = np.minimum(step, rows - np.arange(0, rows, step))
-    return Blocks(counts, np.ceil(counts * row_bytes))
+    return BlockTable(counts, np.ceil(counts * row_bytes))
 
 
-def join_blocks(tables: Sequence[Blocks]) -> Blocks:
+def join_blocks(tables: Sequence[BlockTable]) -> BlockTable:
     if not tables:
-        return Blocks([], [])
+        return BlockTable([], [])
     columns = (np.concatenate([getattr(table, name) for table in tables]) for name in ("rows", "nbytes", "continues"))
-    return Blocks(*columns, lanes=min(table.lanes for table in tables))
+    return BlockTable(*columns, lanes=min(table.lanes for table in tables))
 
 
 def growing(most: int) -> Iterator[int]:
@@ -91,7 +95,7 @@ def growing(most: int) -> Iterator[int]:
         size = min(size * 4, most)
 
 
-def consecutive(table: Blocks, start: int, end: int, sizes: Iterator[int]) -> Iterator[np.ndarray]:
+def consecutive(table: BlockTable, start: int, end: int, sizes: Iterator[int]) -> Iterator[np.ndarray]:
     """The blocks from start to end, in runs that each weigh at most the next of `sizes`, or are one block."""
     while start < end:
         weights = np.cumsum(table.weights(slice(start, min(end, start + 4096))))

@@ -14,7 +14,7 @@ from feedframe.columns.layout import Column, Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.schema import Schema
-from feedframe.sources.blocks import Blocks, consecutive, growing
+from feedframe.sources.blocks import Blocks, BlockTable, consecutive, growing
 from feedframe.sources.files import File
 from feedframe.workers import Workers
 
@@ -59,7 +59,7 @@ class Stored(ABC):
     def fingerprint(self) -> str: ...
 
     @abstractmethod
-    def _table(self, size: int, workers: Workers) -> Blocks: ...
+    def _table(self, size: int, workers: Workers) -> BlockTable: ...
 
     @abstractmethod
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader: ...
@@ -114,12 +114,13 @@ class Source(Stored):
         return type(self).__name__
 
     @cached_property
-    def _tables(self) -> dict[int, Blocks]:
+    def _tables(self) -> dict[int, BlockTable]:
         return {}
 
-    def _table(self, size: int, workers: Workers) -> Blocks:
+    def _table(self, size: int, workers: Workers) -> BlockTable:
         if size not in self._tables:
-            self._tables[size] = self.blocks(size)
+            blocks = self.blocks(size)
+            self._tables[size] = BlockTable(blocks.rows, blocks.nbytes, blocks.continues, lanes=blocks.lanes)
         return self._tables[size]
 
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
@@ -134,7 +135,7 @@ class RowNumbers:
         self.positions = offsets_of(self.counts)
 
     @classmethod
-    def of(cls, table: Blocks, blocks: np.ndarray) -> RowNumbers:
+    def of(cls, table: BlockTable, blocks: np.ndarray) -> RowNumbers:
         return cls(table.first_rows[blocks], table.rows[blocks])
 
     def __len__(self) -> int:
@@ -189,7 +190,7 @@ class _Assembly:
         return whole if in_place else column_rows.concat(pieces)
 
 
-def split_into_tasks(table: Blocks, blocks: np.ndarray, task_bytes: int) -> list[slice]:
+def split_into_tasks(table: BlockTable, blocks: np.ndarray, task_bytes: int) -> list[slice]:
     """Slices of `blocks` to read in parallel. A run that must be read in order stays in one."""
     weights = table.weights(blocks)
     shares = (np.cumsum(weights) - weights) // max(task_bytes, 1)
@@ -202,7 +203,7 @@ def split_into_tasks(table: Blocks, blocks: np.ndarray, task_bytes: int) -> list
 
 
 class _TableReader:
-    def __init__(self, source: Source, table: Blocks, columns: Sequence[str], workers: Workers) -> None:
+    def __init__(self, source: Source, table: BlockTable, columns: Sequence[str], workers: Workers) -> None:
         self._source, self._table, self._columns, self._workers = source, table, columns, workers
 
     def load(self, blocks: np.ndarray) -> Rows:

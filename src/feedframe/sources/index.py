@@ -10,7 +10,7 @@ import numpy as np
 from feedframe import cache
 from feedframe.columns.layout import offsets_of
 from feedframe.progress import Progress
-from feedframe.sources.blocks import Blocks
+from feedframe.sources.blocks import BlockTable
 from feedframe.sources.files import File, LocalFile, any_remote, identify_files
 from feedframe.workers import Workers
 
@@ -33,7 +33,7 @@ class FileIndex(NamedTuple):
 
 
 class Index(NamedTuple):
-    table: Blocks
+    table: BlockTable
     offsets: np.ndarray  # per block, in its file
     first_blocks: np.ndarray  # (files + 1,)
     enterable: list[bool]  # per file
@@ -86,7 +86,7 @@ def build_index(
         first_try = readers.map(lambda number: index_file(number, False), range(len(files)), "index")
         indexes: list[Any] = [found or index_file(number, True) for number, found in enumerate(first_try)]
     continues = [(np.arange(len(index.rows)) > 0) & (not index.enterable) for index in indexes]
-    table = Blocks(
+    table = BlockTable(
         np.concatenate([index.rows for index in indexes]),
         np.concatenate([np.diff(index.offsets) for index in indexes]),
         np.concatenate(continues),

@@ -12,7 +12,7 @@ from feedframe.columns.rows import take
 from feedframe.digest import digest
 from feedframe.errors import Location
 from feedframe.schema import Schema
-from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.contract import Reader, RowNumbers, Rows, Stored
 from feedframe.sources.files import spread_sample
 from feedframe.workers import Workers
@@ -40,7 +40,7 @@ class Memory(Stored):
                 contents.append(parts.values if parts.known is None else parts.values[parts.known])
         return digest(self.rows, contents)
 
-    def _table(self, size: int, workers: Workers) -> Blocks:
+    def _table(self, size: int, workers: Workers) -> BlockTable:
         return even_blocks(self.rows, 0, size)
 
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
@@ -48,7 +48,7 @@ class Memory(Stored):
 
 
 class _MemoryReader:
-    def __init__(self, source: Memory, table: Blocks, columns: Sequence[str]) -> None:
+    def __init__(self, source: Memory, table: BlockTable, columns: Sequence[str]) -> None:
         self._source, self._table = source, table
         self._row_bytes = sum(source.columns[name].nbytes for name in columns) / max(source.rows, 1)
 

@@ -14,7 +14,7 @@ from feedframe.columns.rows import empty
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
 from feedframe.limits import Limit
-from feedframe.sources.blocks import Blocks, growing
+from feedframe.sources.blocks import BlockTable, growing
 from feedframe.sources.contract import Reader, Rows, Stored, split_into_tasks
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.index import FileIndex, Index, build_index, index_records
@@ -183,7 +183,7 @@ class RecordSource(Stored):
             )
         return self._indexes[size]
 
-    def _table(self, size: int, workers: Workers) -> Blocks:
+    def _table(self, size: int, workers: Workers) -> BlockTable:
         return self._index(size, workers).table
 
     def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:

@@ -17,7 +17,7 @@ from feedframe.columns.layout import Column, Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, FeedframeError, Location, reason_of
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
-from feedframe.sources.blocks import Blocks, join_blocks
+from feedframe.sources.blocks import BlockTable, join_blocks
 from feedframe.sources.contract import Source
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.workers import Workers
@@ -32,7 +32,7 @@ class Table(Protocol):
     rows: int
     schema: Schema  # None for a column of nothing but nulls, whose type the other files decide
 
-    def blocks(self, size: int) -> Blocks: ...
+    def blocks(self, size: int) -> BlockTable: ...
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
         """These rows, which are whole blocks, of these columns: in their stored types, or in any closer to `wanted`."""
@@ -103,7 +103,7 @@ class TableFiles(Source):
     def __repr__(self) -> str:
         return f"{self._name}({describe_files(self.files)})"
 
-    def blocks(self, size: int) -> Blocks:
+    def blocks(self, size: int) -> BlockTable:
         tables = []
         for file, table in zip(self.files, self._parts):
             with reading(file, self._format):

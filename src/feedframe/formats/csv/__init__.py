@@ -44,7 +44,7 @@ def read_csv(
     schema, schema_overrides: exactly the columns to read, or the types of some. `Dense(dtype, default=...)` fills gaps.
     null_values: what stands for a missing value in any column. An empty field always does, and NA does among numbers.
     skip_rows, skip_footer: lines above the table, and rows at its end, that are not part of it.
-    skip_empty_rows: whether a line of nothing but delimiters is left out, or is a row of missing values.
+    skip_empty_rows: False makes a line of nothing but delimiters a row of missing values, rather than an empty line.
     """
     options = Options.checked(
         header=header,

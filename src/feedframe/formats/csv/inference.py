@@ -13,7 +13,7 @@ from feedframe import _native
 from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
 from feedframe.columns.layout import offsets_of, split, text_buffers
-from feedframe.errors import BadRows, DataError, Fault, describe_fault, listing, no_such_column
+from feedframe.errors import BadRows, DataError, Fault, Location, describe_fault, listing, no_such_column, warn
 from feedframe.formats.csv import dates
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import Options
@@ -44,6 +44,7 @@ class _Sample:
     def __init__(self, source: CsvSource) -> None:
         self._pieces: list[tuple[RecordRows, np.ndarray]] = []
         self.last_rows: dict[int, tuple[RecordRows, int]] = {}  # by file
+        self.empty_row: Location | None = None
         names = list(source.schema)
         arrays: list[list[pa.Array]] = [[] for _ in names]
         for rows in sample_records(source, _resync):
@@ -56,6 +57,7 @@ class _Sample:
                     raise DataError(describe_fault(rows.locate(faults[0].row), faults[0]))
                 positions = np.delete(positions, [fault.row for fault in faults])
                 decoded, _ = source.decode_fields(rows, positions, names, True)
+            self.empty_row = self.empty_row or _find_empty_row(source, rows)
             self._pieces.append((rows, positions))
             self.last_rows[rows.origins.files[0]] = rows, rows.count - 1
             for pieces, column in zip(arrays, decoded):
@@ -69,6 +71,16 @@ class _Sample:
         piece = int(np.searchsorted(self._firsts, row, "right")) - 1
         rows, positions = self._pieces[piece]
         return DataError(describe_fault(rows.locate(positions[row - self._firsts[piece]]), Fault(row, message, name)))
+
+
+def _find_empty_row(source: CsvSource, rows: RecordRows) -> Location | None:
+    """A line of nothing but delimiters, which the scan has passed over."""
+    file, gaps = rows.origins.files[0], np.append(rows.starts[1:], len(rows.data)) - rows.ends
+    line = re.compile(rb"[\r\n]( *%b)+ *(?=[\r\n])" % re.escape(bytes([source.layouts[file].dialect.delimiter])))
+    for row in np.flatnonzero(gaps > 2)[-1000:]:
+        if found := line.search(rows.data.data, rows.ends[row], rows.ends[row] + min(gaps[row], 1 << 16)):
+            return source.location(file, None, rows.origins.shifts[0] + found.start() + 1)
+    return None
 
 
 def _resync(head: RecordRows, data: np.ndarray) -> int | None:
@@ -143,12 +155,20 @@ class _Column:
 
         if self.counts[_ZERO_PADDED] or not self.counts[_WORD]:
             return
-        _, words = self.of_class(_WORD)
+        rows, words = self.of_class(_WORD)
         row, word = self.first(_WORD)
         if re.search(r"\d", word):
-            dressed = pc.extract_regex(words, _DRESSED).drop_null()
+            matches = pc.extract_regex(words, _DRESSED)
+            dressed = matches.drop_null()
             units = set(dressed.field("unit").unique().to_pylist()) - {""}
-            if len(dressed) + self.numbers >= 0.95 * self.present and len(units) <= 2 and not units & _ORDINAL:
+            if (
+                len(dressed)
+                and len(dressed) + self.numbers >= 0.95 * self.present
+                and len(units) <= 2
+                and not units & _ORDINAL
+            ):
+                first = pc.index(matches.is_valid(), True).as_py()
+                row, word = int(rows[first]), words[first].as_py()
                 remedy = "For thousands marks, pass thousands= and, with a decimal comma, decimal_comma=True"
                 raise self.refuse(row, f"{word!r} is a number with a unit or a mark in it", remedy)
         typed = max(self.numbers, self.counts[_TRUTH])
@@ -263,6 +283,9 @@ def infer_source(files: Sequence[File], layouts: Sequence[Layout], options: Opti
     untyped = [name for name in names if name not in given or kind_of(given[name].dtype) in "fM"]
     raw = CsvSource(files, layouts, options, on_error, dict.fromkeys(untyped, Dense("bytes")), {}, ())
     sample = _Sample(raw)
+    if options.skip_empty_rows is None and sample.empty_row:
+        remedy = "To keep them as rows of missing values, pass skip_empty_rows=False; to silence this, True."
+        warn(f"{sample.empty_row} has nothing but delimiters, and such lines are left out. {remedy}")
     if options.skip_footer is None:
         _check_no_total_row(raw, sample)
     columns = [_Column(sample, name, options, raw._skips) for name in untyped]

@@ -35,6 +35,7 @@ class Dialect(NamedTuple):
     comment: int
     trim: bool
     skip_empty_rows: bool
+    all_quoted: bool = False
 
 
 class Layout(NamedTuple):
@@ -113,7 +114,7 @@ class _Head:
     def dialect(self, delimiter: str, trim: bool) -> Dialect:
         options = self.options
         marks = code_of(options.quote_char), code_of(options.comment_prefix)
-        return Dialect(ord(delimiter), *marks, trim, bool(options.skip_empty_rows))
+        return Dialect(ord(delimiter), *marks, trim, options.skip_empty_rows is not False)
 
     def rows(self, dialect: Dialect, *, patient: bool = True) -> list[_Row]:
         """The first rows that have anything in them."""
@@ -244,4 +245,6 @@ def _find_layout(file: File, options: Options, schema_names: list[str] | None) -
         raise DataError(f"{head.line_of(first)}: more than one column is called {repeated[0]!r}. Pass other names=.")
     spare = max(0, width - len(names)) if reach <= len(names) else 0
     start = first.end if options.header else first.start if titles else head.start
-    return Layout(dialect, start, tuple(names), spare)
+    quote = (options.quote_char or "\n").encode()
+    all_quoted = len(names) > 1 and all(head.text.count(quote, row.start, row.end) >= 2 * len(names) for row in rows)
+    return Layout(dialect._replace(all_quoted=all_quoted), start, tuple(names), spare)

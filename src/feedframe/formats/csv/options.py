@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,8 +54,8 @@ class Options:
             options = replace(options, decimal_comma=True)
         if options.thousands == ("," if options.decimal_comma else "."):
             raise SchemaError("thousands cannot be the decimal mark.")
-        nulls = [options.null_values] if isinstance(options.null_values, str) else list(options.null_values or ())
-        names = None if options.names is None else tuple(options.names)
+        nulls = _as_list(options.null_values or ())
+        names = None if options.names is None else tuple(_as_list(options.names))
         if isinstance(options.names, str) or not all(isinstance(text, str) for text in (*nulls, *(names or ()))):
             raise SchemaError("names and null_values are lists of strings.")
         try:
@@ -64,10 +65,14 @@ class Options:
         encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
         return replace(options, null_values=tuple(nulls), names=names, encoding=encoding)
 
-    def spelling(self) -> tuple[int, int, tuple[str, ...], tuple[str, ...], bool]:
+    def spelling(self) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
         """As the native decoder takes it."""
         decimal = ord("," if self.decimal_comma else ".")
-        return decimal, code_of(self.thousands), self.null_values, NULL_WORDS, self.skip_empty_rows is None
+        return decimal, code_of(self.thousands), self.null_values, NULL_WORDS
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def code_of(mark: str | None) -> int:

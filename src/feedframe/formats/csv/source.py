@@ -109,9 +109,6 @@ class CsvSource(RecordSource):
     def _describe(
         self, row: int, column: int, code: str, detail: bytes, columns: Sequence[str], layout: Layout
     ) -> Fault:
-        if code == "empty_row":
-            remedy = "To leave such rows out, pass skip_empty_rows=True; to keep them as missing values, False."
-            return Fault(row, f"the row has nothing but delimiters. {remedy}")
         if code == "quote":
             return Fault(row, "a quote opens and does not close. If quotes are plain text here, pass quote_char=None.")
         text = detail.decode(errors="replace")

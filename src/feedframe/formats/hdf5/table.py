@@ -22,7 +22,7 @@ from feedframe.errors import BadRows, DataError
 from feedframe.extras import require
 from feedframe.schema import ColumnType, Dense, Ragged, Schema, Unsupported
 from feedframe.sources import magic
-from feedframe.sources.blocks import Blocks, even_blocks
+from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.files import File, FileObject, LocalFile, merged
 from feedframe.sources.tables import Cursors, read_raw_rows
 
@@ -116,7 +116,7 @@ class Hdf5Table:
         }
         self._datasets = {name: _describe(file, root[name], rows) for name in sorted(names)}
 
-    def blocks(self, size: int) -> Blocks:
+    def blocks(self, size: int) -> BlockTable:
         """Whole chunks, so that each is inflated once."""
         row_bytes = sum(dataset.row_bytes for dataset in self._datasets.values())
         row_bytes += sum(f.whole.nbytes for f in self._fields.values() if f.whole is not None) // self.rows

@@ -1,0 +1,133 @@
+// libFuzzer's entry to the native parsers. FUZZ_TARGET chooses one.
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+#include "../native/csv_decode.h"
+#include "../native/encode.h"
+#include "../native/framing.h"
+#include "../native/tensor.h"
+
+using namespace feedframe;
+
+namespace {
+
+void require(bool holds, const char* law) {
+  if (holds) return;
+  std::fprintf(stderr, "Broken: %s\n", law);
+  std::abort();
+}
+
+template <class T>
+std::span<const T> view(const Buffer<T>& buffer) {
+  return {buffer.data(), buffer.size()};
+}
+
+struct AllRecords {
+  std::vector<int64_t> picks;
+  Records records;
+
+  AllRecords(Bytes bytes, Int64s starts, Int64s ends) : picks(starts.size()), records(bytes, starts, ends, picks) {
+    std::iota(picks.rbegin(), picks.rend(), 0);
+  }
+};
+
+// Reading a file in two pieces must find the records that reading it whole does.
+template <class Split>
+Spans split_both_ways(Bytes bytes, Split split) {
+  Spans whole, pieces;
+  split(bytes, 0, true, whole);
+  split(bytes.first(bytes.size() / 2), 0, false, pieces);
+  split(bytes, pieces.consumed, true, pieces);
+  require(std::ranges::equal(view(whole.starts), view(pieces.starts)) && std::ranges::equal(view(whole.ends), view(pieces.ends)),
+          "records do not depend on the size of reads");
+  return whole;
+}
+
+void framing(Bytes input) {
+  // No mutation gets a CRC right, so the input is also put between sound records, one of them cut.
+  const int64_t offsets[] = {0, static_cast<int64_t>(input.size() / 3), static_cast<int64_t>(input.size())};
+  Encoded sound = encode_payloads(input, offsets);
+  std::vector<uint8_t> mixed(sound.bytes.data(), sound.bytes.data() + sound.bytes.size());
+  mixed.insert(mixed.begin() + (input.empty() ? 0 : input[0] % mixed.size()), input.begin(), input.end());
+  for (Bytes bytes : {input, Bytes(mixed)}) {
+    Spans spans = split_both_ways(bytes, split_tfrecords);
+    decode_payloads(AllRecords(bytes, view(spans.starts), view(spans.ends)).records, true);
+    find_header(bytes);
+  }
+}
+
+// Whatever decodes must encode, and decode again to the same values.
+void examples(Bytes input, bool sequence) {
+  auto records_of = [](const Encoded& encoded, std::vector<uint8_t>& exact) {
+    exact.assign(encoded.bytes.data(), encoded.bytes.data() + encoded.bytes.size());
+    exact.shrink_to_fit();
+    return AllRecords(exact, view(encoded.offsets).first(1), view(encoded.offsets).last(1));
+  };
+  const int64_t offsets[] = {0, static_cast<int64_t>(input.size())};
+  std::vector<uint8_t> first_bytes, second_bytes;
+  Encoded framed = encode_payloads(input, offsets);
+  AllRecords all = records_of(framed, first_bytes);
+  Survey survey = survey_examples(all.records, sequence, 64);
+  for (int64_t width : {1, 2, -1}) {
+    std::vector<FeatureSpec> specs{{"absent", false, Kind::kBytes, width}};
+    for (auto& feature : survey.features) {
+      Kind kind = feature.first_row[1] >= 0 ? Kind::kBytes : feature.first_row[2] >= 0 ? Kind::kFloat : Kind::kInt64;
+      if (feature.key != "absent") specs.push_back({feature.key, feature.in_lists, kind, width});
+    }
+    Decoded first = decode_examples(all.records, specs, sequence, width == 1, true);
+    if (!first.faults.empty()) continue;
+    std::vector<FeatureColumn> columns;
+    for (size_t i = 0; i < specs.size(); ++i) {
+      Column& c = first.columns[i];
+      columns.push_back({specs[i], view(c.values), view(c.text_offsets), view(c.step_offsets), view(c.row_offsets), view(c.valid)});
+    }
+    Encoded again = encode_examples(columns, 1);
+    Decoded second = decode_examples(records_of(again, second_bytes).records, specs, sequence, true, true);
+    require(second.faults.empty(), "what we encode decodes");
+    for (size_t i = 0; i < specs.size(); ++i) {
+      require(std::ranges::equal(view(first.columns[i].values), view(second.columns[i].values)), "values survive");
+    }
+  }
+}
+
+void tensor(Bytes input) {
+  const int64_t offsets[] = {0, static_cast<int64_t>(input.size())};
+  for (TensorType type : {TensorType{1, 4, 5, 4}, {2, 8, 6, 8}, {4, 1, 7, 0}, {7, 0, 8, 0}, {8, 8, 9, 4}, {9, 8, 10, 0}}) {
+    Decoded out = decode_tensors(input, offsets, {}, type, 1 << 16);
+    const Column& values = out.columns[0];
+    require(!out.faults.empty() || !type.item_bytes || values.values.size() == values.row_offsets[1] * type.item_bytes,
+            "a tensor has the values that its shape says");
+  }
+}
+
+void csv(Bytes input) {
+  if (input.size() < 2) return;
+  uint8_t options = input[0], types = input[1];
+  Bytes text = input.subspan(2);
+  Dialect dialect{static_cast<uint8_t>(",;\t "[options & 3]), options & 4 ? -1 : '"', options & 8 ? '#' : -1, bool(options & 16), bool(options & 32), types > 127};
+  Spelling spelling{static_cast<uint8_t>(options & 64 ? ',' : '.'), options & 128 ? '\'' : -1, {"?"}, {"NA"}};
+  Spans spans = split_both_ways(text, [&](Bytes bytes, size_t start, bool final, Spans& out) { split_csv(bytes, start, final, dialect, out); });
+  std::vector<FieldType> columns{FieldType(types % 7), FieldType(types / 7 % 7), FieldType::kText};
+  Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}};
+  decode_csv(AllRecords(text, view(spans.starts), view(spans.ends)).records, {layout}, {}, columns, spelling, true);
+  classify_fields(text, view(spans.starts), spelling);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const std::string target = std::getenv("FUZZ_TARGET") ? std::getenv("FUZZ_TARGET") : "";
+  Bytes input{data, size};
+  if (target == "framing") {
+    framing(input);
+  } else if (target == "example" || target == "sequence") {
+    examples(input, target == "sequence");
+  } else if (target == "tensor") {
+    tensor(input);
+  } else {
+    require(target == "csv", "FUZZ_TARGET names a parser");
+    csv(input);
+  }
+  return 0;
+}

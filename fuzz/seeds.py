@@ -1,0 +1,23 @@
+"""Writes a sound input for each parser to start from: python seeds.py FOLDER."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import wire
+
+EXAMPLE = {"n": -1, "f": 0.5, "ids": list(range(100, 20_000, 999)), "s": [b"ab", b""], "none": None}
+SEEDS = {
+    "framing": [wire.framed([b"", b"abc"])],
+    "example": [wire.example(EXAMPLE), wire.example({"n": 300})],
+    "sequence": [wire.sequence_example(EXAMPLE, {"n": [1, [2, 3], None], "s": [[b"a"]], "f": [0.5]})],
+    "tensor": map(
+        bytes.fromhex, ["0801120022040000c03f", "080712041202080242016142026263", "08091204120208035202017f"]
+    ),
+    "csv": [b'\0\x201,"a\r\n""b",2.5\n-12345678901,x,1e5,\r\n', b"\xd1\x1d1'234,5; NA ;true\n#\n;;\n"],
+}
+
+for target, seeds in SEEDS.items():
+    (folder := Path(sys.argv[1], target)).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)

@@ -1,0 +1,127 @@
+"""CSV as people really save it gives the clean file's result, or a message that names the place and the way out."""
+
+import datetime
+import re
+
+import pytest
+
+import feedframe as ff
+
+HEADER = ["id", "day", "name", "amount", "paid"]
+ROWS = [
+    ["1", "2024-01-03", "José", "12.5", "true"],
+    ["2", "2024-02-25", "Lee, A", "", "false"],
+    ["3", "2024-03-05", "Müller", "1234.75", "true"],
+    ["4", "2024-12-01", "Kim", "-0.25", "false"],
+    ["5", "2025-01-02", "Rao", "8.0", "true"],
+]
+
+
+def text(delimiter=",", end="\n", rows=ROWS, **changes):
+    """`changes` are functions of a column's fields."""
+    rows = [HEADER, *([changes.get(name, str)(field) for name, field in zip(HEADER, row)] for row in rows)]
+    return "".join(delimiter.join(f'"{f}"' if delimiter.strip(" ") in f else f for f in row) + end for row in rows)
+
+
+def dates(form):
+    return lambda day: datetime.date.fromisoformat(day).strftime(form)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        return ff.read_csv(tmp_path / "a.csv", **options).to_arrow()
+
+    return read
+
+
+SAME = {
+    "bom": "\ufeff" + text(),
+    "crlf": text(end="\r\n"),
+    "cr": text(end="\r"),
+    "no last line end": text().rstrip(),
+    "blank lines": "\n" + text(end="\n\n  \n"),
+    "semicolons": text(";"),
+    "tabs": text("\t"),
+    "sep line": "sep=|\r\n" + text("|"),
+    "spaces": text(", "),
+    "trailing separator": text(end=",\n"),
+    "trailing separator in rows only": text(end=",\n").replace(",\n", "\n", 1),
+    "title": "Orders, first quarter\n\n" + text(),
+    "padded title": "Orders;;;;\n;;;;\nPrinted:;today;;;\n" + text(";"),
+    "decimal commas": text(";", amount=lambda field: field.replace(".", ",")),
+    "quoted decimal commas": text(amount=lambda field: field.replace(".", ",")),
+    "NA": text(amount=lambda field: field or "NA"),
+    "truth in any case": text(paid=lambda field: field.upper() if field == "true" else field.title()),
+    **{
+        form: text(day=dates(form))
+        for form in ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%B %d, %Y"]
+    },
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_other_ways_to_save_give_the_clean_result(read, name):
+    clean = read(text())
+    assert [str(field.type) for field in clean.schema] == ["int64", "date32[day]", "large_string", "double", "bool"]
+    assert read(SAME[name]) == clean
+
+
+def test_empty_rows_are_left_out_with_a_warning_or_kept_on_request(read):
+    with pytest.warns(ff.FeedframeWarning, match="line 7 has nothing but delimiters"):
+        assert read(text() + ",,,,\n") == read(text())
+    assert read(text() + ",,,,\n", skip_empty_rows=False).to_pylist()[-1] == dict.fromkeys(HEADER)
+
+
+EARLY = [row for row in ROWS if row[0] != "2"]
+AMBIGUOUS = {
+    "day or month": (text(rows=EARLY, day=dates("%d/%m/%Y")), "line 2, column 'day'", {"dayfirst": True}, EARLY),
+    "short year": (text(day=dates("%d/%m/%y")), "line 2, column 'day'", {"date_format": "%d/%m/%y"}, ROWS),
+    "a word": (
+        text(amount=lambda field: field or "pending"),
+        "line 3, column 'amount'",
+        {"null_values": "pending"},
+        ROWS,
+    ),
+    "thousands": (
+        text(amount=lambda field: field.replace("1234", "1,234")),
+        "line 4, column 'amount'",
+        {"thousands": ","},
+        ROWS,
+    ),
+    "total": (text() + "Total,,,1255,\n", "line 7", {"skip_footer": 1}, ROWS),
+    "cp1252": (text().encode("cp1252"), "line 2, column 'name'", {"encoding": "cp1252"}, ROWS),
+    "utf-16": (text("\t").encode("utf-16"), "a.csv", {"encoding": "utf-16"}, ROWS),
+}
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_what_is_ambiguous_names_its_place_and_the_argument_that_settles_it(read, name):
+    content, place, options, rows = AMBIGUOUS[name]
+    with pytest.raises(ff.DataError, match=f"{place}.*{next(iter(options))}="):
+        read(content)
+    assert read(content, **options) == read(text(rows=rows))
+
+
+@pytest.mark.parametrize(
+    "fields", [["$5", "$7.50"], ["5 kg", "7.5 kg"], ["5%", "7%"], ["1 234", "12"], ["1,234", "5,678"], ["1.234", "12"]]
+)
+def test_numbers_with_marks_are_never_retyped(read, fields):
+    content = "n;x\n" + "".join(f"1;{field}\n" for field in fields)
+    with pytest.raises(ff.DataError, match=f"line 2, column 'x': .*{re.escape(fields[0])}"):
+        read(content)
+    assert read(content, schema_overrides={"x": "str"})["x"].to_pylist() == fields
+
+
+def test_times_of_day_zones_and_impossible_dates(read):
+    spellings = ["2024-03-01 13:05:00", "2024-03-01T14:05:00+01:00", "2024-03-01T13:05Z", "1 Mar 2024 1:05 PM"]
+    assert {str(moment) for moment in read("t\n" + "\n".join(spellings))["t"].to_pylist()} == {"2024-03-01 13:05:00"}
+    with pytest.raises(ff.DataError, match="line 4, column 't': found '2023-02-29' in a column of dates"):
+        read("t\n2023-02-27\n2023-02-28\n2023-02-29\n")
+
+
+def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
+    assert read('n,s\n1,""\n2,\n')["s"].to_pylist() == [None, None]  # with no text at all, a column of nulls
+    assert read('n,s\n1,""\n2,\n3,x\n')["s"].to_pylist() == ["", None, "x"]
+    assert read('"n","s"\n"1",""\n"3","x"\n')["s"].to_pylist() == [None, "x"]
