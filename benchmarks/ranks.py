@@ -126,10 +126,8 @@ def report(root):
     print(f"First batch: {fresh * 1000:.0f} ms from the start, {resumed * 1000:.0f} ms resumed at 90%")
     for kind in ("plain", "gzip"):
         read, plan = run("reads", kind), run("planning", kind)
-        bound = 1.2 * read["share"] + 2 * BUFFER
-        print(
-            f"8 ranks, {kind}: the most read is {read['most'] / read['share']:.2f}x a share (bound {bound / read['share']:.2f}x)"
-        )
+        most, bound = read["most"] / read["share"], 1.2 + 2 * BUFFER / read["share"]
+        print(f"8 ranks, {kind}: the most read is {most:.2f}x a share (bound {bound:.2f}x)")
         print(f"Planning a terabyte, {kind}: {plan['seconds']:.1f} s, {plan['mib']} MiB with the block table")
     for load in ("step", "thread"):
         ours, theirs = (

@@ -114,9 +114,8 @@ def report(root):
         print(f"| {case} | {rate:,.0f} | {peer:,.0f} | {rate / peer:.1f}x |", flush=True)
     for times in (1, 10):
         print("\n{}x the data: {:.2f} s, {} MiB".format(times, *in_process(__file__, root, "scale", times)))
-    print(
-        f"import feedframe: {import_seconds('feedframe'):.3f} s; numpy and pyarrow: {import_seconds('numpy, pyarrow'):.3f} s"
-    )
+    for modules in ("feedframe", "numpy, pyarrow"):
+        print(f"import {modules}: {import_seconds(modules):.3f} s")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def report(root):
         peers = {peer: in_process(PEERS / "peers.py", root, workload, peer) for peer in yardsticks + others}
         best = max(yardsticks, key=lambda peer: peers[peer]["rows_per_s"])
         results[workload] = {"feedframe": ours, **peers}
-        cells = f"{workload} | {ours['rows_per_s']:,} | {ours['cold_rows_per_s']:,} | {ours['peak_mib']} ({ours['over_import_mib']})"
+        cells = "{} | {rows_per_s:,} | {cold_rows_per_s:,} | {peak_mib} ({over_import_mib})".format(workload, **ours)
         for peer in [best, *others]:
             rate = peers[peer]["rows_per_s"]
             print(

@@ -16,7 +16,8 @@ bool is_header(const uint8_t* at) { return masked_crc({at, 8}) == load<uint32_t>
 
 size_t find_header(Bytes bytes) {
   for (size_t at = 0; at + kHeaderBytes <= bytes.size(); ++at) {
-    if (load<uint32_t>(&bytes[at + 4]) == 0 && is_header(&bytes[at])) return at;
+    // In a search, lengths of 4 GiB and more are passed over: that spares most CRCs, and false finds.
+    if ((at == 0 || load<uint32_t>(&bytes[at + 4]) == 0) && is_header(&bytes[at])) return at;
   }
   return bytes.size();
 }

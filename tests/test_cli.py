@@ -174,7 +174,7 @@ def test_as_a_process_in_a_pipe(tmp_path):
 
 
 def test_a_long_pass_shows_progress_on_a_terminal_only():
-    code = "import time, numpy, feedframe as ff; ff.from_arrays(numpy.arange(9)).map_batches(lambda b: (time.sleep(0.6), b)[1]).collect()"
+    code = "import time, feedframe as ff; ff.from_arrays([1]).map_batches(lambda b: time.sleep(0.6) or b).collect()"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
     ours, theirs = pty.openpty()
     subprocess.run([sys.executable, "-c", code], stderr=theirs, env={**os.environ, "TERM": "xterm"}, check=True)

@@ -96,11 +96,19 @@ def cohort(tmp_path):
 
 def test_keys_follow_the_genome_and_nobody_vanishes(cohort, tmp_path):
     DNARecordsWriter(cohort, block_size=1).write(out := tmp_path / "out", **EVERYTHING)
-    assert [(contig, position, alleles[1]) for contig, position, alleles in loci(out)] == [("chr2", 7, "G"), ("chr2", 9, "G"), ("chr10", 5, "C"), ("chr10", 5, "T")]  # fmt: skip
+    assert [(contig, position, alleles[1]) for contig, position, alleles in loci(out)] == [
+        ("chr2", 7, "G"),
+        ("chr2", 9, "G"),
+        ("chr10", 5, "C"),
+        ("chr10", 5, "T"),
+    ]
     reader = DNARecordsReader(out)
     batch = reader.sample_wise(ids=True).collect()
     assert batch["s"].tolist() == list("ABCD")
-    assert (batch["chr2"].toarray().tolist(), batch["chr10"].toarray().tolist()) == ([[0, 2], [0, 0], [0, 1], [0, 0]], [[2, 1], [2, 0], [1, 0], [0, 0]])  # fmt: skip
+    assert (batch["chr2"].toarray().tolist(), batch["chr10"].toarray().tolist()) == (
+        [[0, 2], [0, 0], [0, 1], [0, 0]],
+        [[2, 1], [2, 0], [1, 0], [0, 0]],
+    )
     assert reader.sample_wise([10], genome_wide=True).collect()["genome"].toarray()[0].tolist() == [0, 0, 2, 1]
     assert sorted(reader.variant_wise(["chr10"]).collect()["key"]) == [2, 3]
     DNARecordsWriter(cohort).write(out, write_mode="overwrite", keep_empty_samples=False)
@@ -149,9 +157,11 @@ def test_refusals_leave_the_old_dataset(cohort, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_size": 3}, {"batch_size": 2, "drop_remainder": True}])
-def test_the_original_reader_reads_what_we_write_as_ours_does(tf, cohort, tmp_path, options):
+def test_the_original_reader_reads_what_we_write_as_ours_does(tf, tmp_path, options):
     original = pytest.importorskip("dnarecords.reader", reason="`make test` installs the original reader")
-    DNARecordsWriter(cohort).write(out := str(tmp_path / "out"), **EVERYTHING)
+    rows = ["1 5 A T 0/1 0/0 0/0 0/0", "1 9 A C 1/1 1/1 0/1 ./.", "chrX 9 A G 0/0 1 1/1 0/0"]
+    vcf = write_vcf(tmp_path / "a.vcf", "ABCD", rows)  # one file gives one part: the original reads parts in any order
+    DNARecordsWriter(vcf).write(out := str(tmp_path / "out"), **EVERYTHING)
     ours, theirs = DNARecordsReader(out), original.DNARecordsReader(out)
 
     def contents(dataset):
@@ -159,7 +169,11 @@ def test_the_original_reader_reads_what_we_write_as_ours_does(tf, cohort, tmp_pa
         return [{k: (v.dtype, v.numpy().tolist()) for k, v in item.items()} for item in dense]
 
     for method in ("sample_wise_dataset", "variant_wise_dataset"):
-        assert contents(getattr(ours, method)(**options)) == contents(getattr(theirs, method)(deterministic=True, num_parallel_reads=1, **options)) != []  # fmt: skip
+        assert (
+            contents(getattr(ours, method)(**options))
+            == contents(getattr(theirs, method)(deterministic=True, num_parallel_reads=1, **options))
+            != []
+        )
     assert ours.datafiles() == {key: sorted(paths) for key, paths in theirs.datafiles().items()}
     for (key, mine), (their_key, expected) in zip(ours.metadata().items(), theirs.metadata().items(), strict=True):
         assert key == their_key

@@ -18,7 +18,7 @@ COLUMNS = {
     "b": np.array([True, False, True, False]),
 }
 NUMBERS = ff.from_arrays(COLUMNS)
-OPERATORS = "add sub mul truediv floordiv mod pow eq ne lt le gt ge and_ or_ xor".split()  # noqa: SIM905
+OPERATORS = "add sub mul truediv floordiv mod pow eq ne lt le gt ge and_ or_ xor".split()
 
 
 def values(expression, **columns):
@@ -57,7 +57,7 @@ FUNCTIONS = {
     **{
         name: getattr(np, name)
         for name in "abs sign reciprocal square round sqrt exp log log1p ceil floor cos sin".split()
-    },  # noqa: SIM905
+    },
     **{name: getattr(scipy.special, name) for name in ("digamma", "erf", "erfc")},
     "lgamma": scipy.special.gammaln,
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -234,3 +234,23 @@ def test_long_chains_need_no_recursion():
     for _ in range(1500):
         frame = frame.assign(x=col("x") + 1)
     assert pickle.loads(pickle.dumps(frame)).to_arrow().to_pydict() == {"x": [1501, 1502], "total": [1124250, 2248500]}
+
+
+def test_time_arithmetic_keeps_its_declared_unit_and_never_wraps():
+    days = np.array(["2020-01-05", "2020-01-01"], "M8[D]")
+    assert values(col("a") - col("b"), a=days, b=days[::-1]) == [datetime.timedelta(4), datetime.timedelta(-4)]
+    assert values(col("a") + np.timedelta64(1, "h"), a=days)[0] == datetime.datetime(2020, 1, 5, 1)
+    far, t = datetime.date(9999, 12, 31), col("t")
+    for expression in (t < far, t < "9999-12-31", t.fill_null(far), t.clip(None, far)):
+        with pytest.raises(ff.SchemaError, match=r"not a value of type datetime64\[ns\]"):
+            values(expression, t=days.astype("M8[ns]"))
+
+
+def test_constants_from_other_libraries_and_narrow_columns():
+    assert values(col("n").is_in(pa.chunked_array([[1]])), n=[1, 2]) == [True, False]
+    assert values(col("x").bucketize([0.1, 0.7]), x=np.float32([0.1, 0.7])) == [1, 2]
+    assert values(col("x").bucketize([2**62 + 2]), x=np.uint64([2**62 + 1])) == [0]
+    with pytest.raises(ff.SchemaError, match="no dtype holds int64 and uint64"):
+        values(ff.where(col("a") > 0, col("a"), col("b")), a=[1], b=np.uint64([1]))
+    with pytest.raises(ff.SchemaError, match="is_in"):
+        values(col("s") == ["a", "b"], s=["a"])

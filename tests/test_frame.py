@@ -1,3 +1,4 @@
+import datetime
 import json
 
 import duckdb
@@ -24,7 +25,13 @@ def test_choosing_columns_leaves_the_frame_as_it_was(frame):
         "b c": [1, 2, 3],
         "a": ["x", None, "z"],
     }
-    assert frame.assign(a=col("a") * 2, old=col("a"), one=1).to_arrow().to_pylist()[1] == {"a": 4, "b c": None, "": 1.5, "old": 2, "one": 1}  # fmt: skip
+    assert frame.assign(a=col("a") * 2, old=col("a"), one=1).to_arrow().to_pylist()[1] == {
+        "a": 4,
+        "b c": None,
+        "": 1.5,
+        "old": 2,
+        "one": 1,
+    }
     assert frame[frame["a"] > 1].count() == 2
     assert frame.columns == ["a", "b c", ""]
 
@@ -199,3 +206,40 @@ def test_text_from_files_stays_text_when_shown():
     frame = ff.from_arrays({"<b>\x1b": ["<script>\x1b[2J"] * 100, "m": np.zeros((100, 9, 9), "u1")})
     assert "\x1b" not in repr(frame) and "<script>\\x1b[2J" in repr(frame) and "uint8[9, 9]" in repr(frame)
     assert "<script>" not in frame._repr_html_() and "&lt;script&gt;" in frame._repr_html_()
+
+
+def test_every_kind_of_arrow_list():
+    lists, noon = [[1], None, [2, 3], []], datetime.time(12)
+    views = {
+        "a": pa.array(lists, pa.list_view(pa.int64())),
+        "b": pa.array([lists] * 4, pa.list_(pa.large_list_view(pa.int8()))),
+    }
+    table = pa.table({**views, "t": [[noon]] * 4})[1:]
+    expected = {"a": lists[1:], "b": [lists] * 3, "t": [[datetime.timedelta(hours=12)]] * 3}
+    assert ff.from_arrow(table).to_arrow().to_pydict() == expected
+
+
+def test_an_empty_array_does_not_decide_the_dtype():
+    arrays = [np.array([2**53 + 1]), np.array([])]
+    for frame in (ff.from_arrays({"x": arrays}), ff.from_pandas(pd.DataFrame({"x": arrays}))):
+        assert frame.collect()["x"].to_list() == [[2**53 + 1], []]
+    with pytest.raises(ff.SchemaError, match="No dtype holds"):
+        ff.from_arrays([arrays[0], np.array([0.5])])
+
+
+def test_map_batches_does_not_depend_on_what_a_batch_happens_to_hold():
+    rows = {"words": [["a"], [], [None]], "grid": [[[1]], [[1, 2], [3, 4]], []], "late": [None, None, "z"]}
+    frame = ff.from_arrays(rows).map_batches(lambda batch: {**batch, "grid": batch["grid"].to_list()})
+    batches = list(frame.batches(1))
+    assert [batch["words"].to_list()[0] for batch in batches] == rows["words"]
+    assert [batch["grid"].to_list()[0] for batch in batches] == rows["grid"]
+    assert ff.from_arrays(rows).limit(0).map_batches(dict).schema["late"] == ff.Dense("str")
+
+
+def test_only_the_frame_that_asked_for_it_skips_rows(tmp_path):
+    (tmp_path / "a.csv").write_text("n\n1\n300\n")
+    skipping, narrow = ff.read_csv(tmp_path, on_error="skip"), col("n").cast("int8")
+    with pytest.warns(ff.FeedframeWarning, match="Skipped 1"):
+        assert ff.concat([skipping, ff.from_arrays({"n": [2]})]).select(n=narrow).collect()["n"].tolist() == [1, 2]
+    with pytest.raises(ff.DataError, match="400 does not fit"):
+        list(ff.concat([skipping, ff.from_arrays({"n": [400]})]).select(n=narrow).batches(3, shuffle=True))

@@ -77,8 +77,8 @@ def test_jax_refuses_to_narrow_a_value_that_would_change(values):
 def test_auto_finds_jaxs_processes():
     code = f"""
         import jax
-        jax.distributed.initialize("127.0.0.1:{(port := free_port())}", 1, 0, coordinator_bind_address="127.0.0.1:{port}",
-                                   cluster_detection_method="deactivate")
+        address = "127.0.0.1:{free_port()}"
+        jax.distributed.initialize(address, 1, 0, None, "deactivate", coordinator_bind_address=address)
         print(len(ff.from_arrays(np.arange(6)).batches(2, shard="auto")))
     """
     assert run_code(code).strip() == "3"

@@ -34,7 +34,8 @@ def public_names():
         for member in dir(value) if inspect.isclass(value) and not issubclass(value, Exception) else ():
             found = getattr(value, member)
             if not member.startswith("_") or (member == "__init__" and name.split(".")[-1] not in MADE_BY_US):
-                yield f"{name}.{member}{parameters(found) if inspect.isfunction(found) or inspect.ismethod(found) else ''}"
+                called = inspect.isfunction(found) or inspect.ismethod(found)
+                yield f"{name}.{member}{parameters(found) if called else ''}"
 
 
 MADE_BY_US = ("Expr", "Frame", "Loader", "Pivots", "Source", "str")
@@ -98,7 +99,7 @@ def test_fitted_statistics_open_whole():
 
 
 LAYERS = """_native errors extras limits digest progress workers cache schema columns display expr sources plan summary
-outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()  # noqa: SIM905
+outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
 
 
 def test_imports_point_one_way():

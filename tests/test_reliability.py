@@ -131,7 +131,8 @@ def png_header(side):
 @pytest.mark.parametrize(
     ("reader", "content", "message"),
     [
-        ("read_tfrecord", lambda: wire.header(2**62) + b"abc", "cut short"),
+        ("read_tfrecord", lambda: wire.header(2**64 - 1) + b"abc", "cut short"),
+        ("read_tfrecord", lambda: wire.header(2**30) + b"abc", "cut short"),
         ("read_tfrecord", lambda: bomb(wire.header(2**32), b"\0"), "FEEDFRAME_MAX_RECORD_BYTES"),
         ("read_tfrecord", lambda: bomb(b"", b"\0"), "length fails its CRC"),
         ("read_tfrecord", lambda: wire.framed([b"\x0b" * 10**5]), "nest more than 100 deep"),
@@ -168,7 +169,8 @@ def test_a_script_that_keeps_its_iterator_ends():
 
 
 def test_ctrl_c_ends_a_loop():
-    code = f"import time, numpy as np, feedframe as ff\n{ENDLESS}for _ in loader.map(lambda b: time.sleep(0.01)): print(flush=True)"
+    code = f"import time, numpy as np, feedframe as ff\n{ENDLESS}"
+    code += "for _ in loader.map(lambda batch: time.sleep(0.01)): print(flush=True)"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
@@ -215,7 +217,8 @@ USAGE = """
     import os, time, warnings
     warnings.simplefilter("ignore")
     def usage():
-        return int(open("/proc/self/statm").read().split()[1]) >> 8, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
+        mib = int(open("/proc/self/statm").read().split()[1]) >> 8
+        return mib, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 """
 
 
@@ -224,7 +227,8 @@ def test_200_epochs_leak_no_memory_threads_or_descriptors(tmp_path):
     frame = ff.from_arrays({"id": np.arange(5000), "x": np.ones((5000, 50), "f4"), "s": ["text"] * 5000})
     frame.write_tfrecord(tmp_path / "a.gz"), frame.write_parquet(tmp_path / "b")
     code = """
-    loader = ff.concat([ff.read_tfrecord("a.gz").drop("s"), ff.read_parquet("b").drop("s")]).batches(100, shuffle=True, buffer="2MiB")
+    frame = ff.concat([ff.read_tfrecord("a.gz", schema_overrides={"s": "str"}), ff.read_parquet("b")])
+    loader = frame.batches(100, shuffle=True, buffer="2MiB")
     marks = []
     for epoch in range(220):
         next(iter(loader))  # an abandoned loop, too
@@ -243,7 +247,8 @@ def test_200_epochs_leak_no_memory_threads_or_descriptors(tmp_path):
 def test_with_a_slow_consumer_memory_levels_off_near_the_buffer(tmp_path):
     ff.from_arrays({"x": np.ones((25_000, 200), "f4")}).write_tfrecord(tmp_path / "a")
     code = """
-    loader, before, most = ff.read_tfrecord(["a"] * 10).batches(1000, shuffle=True, buffer="32MiB", epochs=3), usage()[0], 0
+    loader = ff.read_tfrecord(["a"] * 10).batches(1000, shuffle=True, buffer="32MiB", epochs=3)
+    before, most = usage()[0], 0
     for batch in loader:
         time.sleep(0.002)
         most = max(most, usage()[0])

@@ -34,7 +34,9 @@ def test_sequences_go_out_to_tensorflow_and_come_back(spark, tf, tmp_path):
         .batch(9)
         .get_single_element()
     )
-    assert tf.io.parse_sequence_example(records, None, {"steps": tf.io.RaggedFeature(tf.float32)})[1]["steps"].to_list() == [row[2] for row in rows]  # fmt: skip
+    assert tf.io.parse_sequence_example(records, None, {"steps": tf.io.RaggedFeature(tf.float32)})[1][
+        "steps"
+    ].to_list() == [row[2] for row in rows]
     back = (
         spark.read.format("tfrecord")
         .option("recordType", "SequenceExample")

@@ -5,7 +5,7 @@ from public_data import DATA, needs_data
 import feedframe as ff
 from feedframe import col
 
-DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool complex64 complex128".split()  # noqa: SIM905
+DTYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool complex64 complex128".split()
 
 
 def decoded(expression, strings):

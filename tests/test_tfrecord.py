@@ -88,7 +88,11 @@ def test_gzip_members_may_be_empty_or_cut_a_record_in_two(tmp_path):
 unknown = st.sampled_from([b"", b"", b"", b"\x78\x05", b"\x7a\x01z", b"\x7d1234", b"\x7912345678", b"\x7b\x08\x01\x7c"])
 integers = st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)
 floats = st.floats(width=32, allow_nan=False).map(lambda value: struct.pack("<f", value))
-int_runs = integers.map(lambda n: b"\x08" + varint(n)) | st.just(b"\x0a\x03\x81\x80\x00") | st.lists(integers, max_size=12).map(lambda ns: field(1, *map(varint, ns)))  # fmt: skip
+int_runs = (
+    integers.map(lambda n: b"\x08" + varint(n))
+    | st.just(b"\x0a\x03\x81\x80\x00")
+    | st.lists(integers, max_size=12).map(lambda ns: field(1, *map(varint, ns)))
+)
 float_runs = floats.map(lambda f: b"\x0d" + f) | st.lists(floats, max_size=3).map(lambda fs: field(1, *fs))
 byte_runs = st.binary(max_size=200).map(lambda value: field(1, value))
 

@@ -160,7 +160,8 @@ def test_sigkill_during_a_write_leaves_the_old_output(tmp_path, kind, shards):
 import os, sys, numpy as np, feedframe as ff
 def die_late(batch):
     return os.kill(os.getpid(), 9) if batch["n"][0] > 4_000_000 else batch
-ff.from_arrays(dict(n=np.arange(5_000_000))).map_batches(die_late).write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
+frame = ff.from_arrays(dict(n=np.arange(5_000_000))).map_batches(die_late)
+frame.write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
 """
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "out"]).returncode == -signal.SIGKILL
     assert read(kind, tmp_path / "out") == read(kind, tmp_path) == [0, 1, 2, 3, 4]

@@ -126,7 +126,7 @@ def _expression(fitted: Statistics) -> Expr:
             std = np.array(fitted["std"], np.float64)
             return ((column - np.array(fitted["mean"], np.float64)) / np.where(std > 0, std, 1)).cast(fitted["dtype"])
         case "quantile_bins":
-            return column.bucketize(fitted["edges"][1:-1], right=True)
+            return column.bucketize(np.array(fitted["edges"][1:-1], np.float64), right=True)
         case "fill":
             value = _from_json(fitted["value"])
             return (where(column != column, value, column) if isinstance(value, float) else column).fill_null(value)

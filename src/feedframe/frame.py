@@ -15,6 +15,7 @@ import pyarrow as pa
 from feedframe import display, summary
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
+from feedframe.columns.declared import holds_no_value
 from feedframe.columns.foreign import from_any
 from feedframe.columns.layout import Parts, split
 from feedframe.errors import (
@@ -38,7 +39,7 @@ from feedframe.plan import passes, splitting
 from feedframe.plan.concat import Concat
 from feedframe.plan.reading import Reading
 from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
-from feedframe.schema import Schema, Unsupported, as_schema, type_of, without_default
+from feedframe.schema import TEXT, Schema, Unsupported, as_schema, item_of, type_of, without_default
 from feedframe.sources.contract import Stored
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
@@ -90,7 +91,8 @@ class Frame:
     def describe(self) -> Frame:
         """A row for each column: its counts, and the statistics of its finite values, from one pass."""
         described = {name: from_any(values) for name, values in summary.description(self._plan).items()}
-        columns, schema = ({name: pair[part] for name, pair in described.items()} for part in (0, 1))
+        columns = {name: column for name, (column, _) in described.items()}
+        schema = {name: type_ for name, (_, type_) in described.items()}
         return Frame._of(Memory(columns, schema, len(columns["column"])))
 
     def explain(self) -> str:
@@ -137,7 +139,7 @@ class Frame:
     @overload
     def __getitem__(self, key: str) -> Expr: ...
     @overload
-    def __getitem__(self, key: Sequence[str] | Expr) -> Frame: ...
+    def __getitem__(self, key: list[str] | tuple[str, ...] | Expr) -> Frame: ...
     def __getitem__(self, key: Any) -> Expr | Frame:
         """`frame["x"]` is a column, `frame[["x", "y"]]` selects, and `frame[condition]` filters."""
         if isinstance(key, str):
@@ -227,6 +229,8 @@ class Frame:
             for name, data in call_on_batch(fn, columns, before, rows).items():
                 try:
                     column, after[name] = from_any(data)
+                    if name in before and item_of(before[name]).dtype in TEXT and holds_no_value(column, after[name]):
+                        after[name] = before[name]
                     if len(column) != rows:
                         raise SchemaError(f"It has {len(column)} rows in place of {rows}. To drop rows, use filter.")
                 except SchemaError as error:
@@ -310,7 +314,7 @@ class Frame:
         return pandas.data_frame(self.to_arrow())
 
     def to_spark(self, spark: Any) -> Any:
-        """A Spark DataFrame whose tasks run this plan. The executors need feedframe, and the files at the same paths."""
+        """A Spark DataFrame whose tasks run this plan. Executors need feedframe, and the files at the same paths."""
         return spark_output.data_frame(self._plan, spark)
 
     def write_tfrecord(
@@ -344,7 +348,7 @@ class Frame:
 
 def concat(frames: Iterable[Frame]) -> Frame:
     """The rows of each frame in turn. They need the same columns and types, in any order."""
-    items = [] if isinstance(frames, Frame) else list(frames)
+    items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame) else []
     if not items or not all(isinstance(frame, Frame) for frame in items):
         raise SchemaError("concat takes a list of one or more frames.")
     return Frame._of(Concat([frame._plan for frame in items]))

@@ -44,7 +44,7 @@ def _widths(frame: Frame, names: Sequence[str], role: str) -> Widths:
 
 def _scalars(widths: Widths) -> dict[str, Expr]:
     """Each value of the columns, by a name such as `data[3]`."""
-    scalars = {}
+    scalars: dict[str, Expr] = {}
     for name, width in widths.items():
         flat = col(name).reshape(-1)
         scalars |= {name: col(name)} if width is None else {f"{name}[{i}]": flat.get(i) for i in range(width)}
@@ -162,7 +162,10 @@ class Pivots:
         order = _native.permutation(len(stored["pivots"]), (check_integer("seed", seed, 0, 2**64 - 1),))
         pool = pool[_native.permutation(len(pool), (seed, 1))]
         index = max(frame.columns, key=len) + "_"
-        bins = [scalar.bucketize(edges[1:-1], right=True) for scalar, edges in zip(scalars.values(), self.edges)]
+        bins = [
+            scalar.bucketize(np.array(edges[1:-1], np.float64), right=True)
+            for scalar, edges in zip(scalars.values(), self.edges)
+        ]
         sequences = {
             name: _finite(col(name), item_of(type_of(frame.schema, name)).dtype) for name in content["sequences"]
         }

@@ -26,7 +26,7 @@ def dtype_name(dtype: Any) -> str:
     if parsed.kind == "S":
         return "bytes"
     if parsed.kind in "Mm":
-        unit = np.datetime_data(parsed)[0]
+        unit = np.datetime_data(parsed.str)[0]
         if unit in _TIME_UNITS or parsed.name == "datetime64[D]":
             return parsed.name
         return parsed.name.partition("[")[0] + ("[us]" if unit == "generic" else "[s]")
@@ -172,8 +172,10 @@ def constant(value: Any, dtype: str) -> np.ndarray:
         given = np.asarray(value, dtype="M8" if kind == "M" else "m8" if kind == "m" else None)
         with np.errstate(invalid="ignore", over="raise"):
             converted = np.asarray(value, dtype=dtype) if given.dtype.kind in "biufcMm" else None
-        if converted is not None and (kind in "fc" or np.array_equal(converted, given, equal_nan=True)):
-            return converted
+        if converted is not None:
+            back = converted.astype(given.dtype) if kind in "Mm" else converted  # a finer unit has less range
+            if kind in "fc" or np.array_equal(back, given, equal_nan=True):
+                return converted
     except (TypeError, ValueError, ArithmeticError):
         pass
     raise SchemaError(f"{value!r} is not a value of type {dtype}.")

@@ -1,4 +1,4 @@
-"""TFRecord for Spark 4, with no JAR: `register(spark)`, then `spark.read.format("tfrecord")` and `df.write.format(...)`.
+"""TFRecord for Spark 4, no JAR: `register(spark)`, then `spark.read.format("tfrecord")` and `df.write.format(...)`.
 
 The executors need feedframe installed, and must see the files under the same paths as the driver.
 """

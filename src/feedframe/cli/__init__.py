@@ -1,4 +1,4 @@
-"""The `feedframe` command. `arguments` defines it, and each command's work is in `looking`, `report` or `converting`."""
+"""The `feedframe` command. `arguments` defines it, and the commands' work is in `looking`, `report` or `converting`."""
 
 from __future__ import annotations
 

@@ -34,7 +34,9 @@ def _proportions(text: str) -> dict[str, float]:
 
 def parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
-    examples = "examples:\n  feedframe inspect 'clicks/*.tfrecord.gz'\n  feedframe head table.csv --json\n  feedframe convert --help"
+    examples = (
+        "examples:\n  feedframe inspect 'clicks/*.gz'\n  feedframe head table.csv --json\n  feedframe convert --help"
+    )
     top = argparse.ArgumentParser(
         "feedframe", description="Look at, check and convert training data.", epilog=examples, formatter_class=raw
     )
@@ -105,8 +107,14 @@ def parser() -> argparse.ArgumentParser:
     flag("--buffer", default="256MiB", help="default 256MiB")
     flag("--threads", type=int, metavar="N", help="by default, one for each core")
 
-    flag = command("convert", converting.convert, "Rewrite data as TFRecord or Parquet.", "data.csv data.parquet",
-                   "sorted/ mixed/ --to tfrecord --shards 16 --shuffle", "data.csv parts/ --to parquet --split-by user_id")  # fmt: skip
+    flag = command(
+        "convert",
+        converting.convert,
+        "Rewrite data as TFRecord or Parquet.",
+        "data.csv data.parquet",
+        "sorted/ mixed/ --to tfrecord --shards 16 --shuffle",
+        "data.csv parts/ --to parquet --split-by user_id",
+    )
     flag("output", metavar="OUT", help="a file; with --shards or --split-by, a folder")
     flag("--to", choices=("tfrecord", "parquet"), help="by default from OUT's name, or else the input's format")
     flag("--shards", type=int, metavar="N", help="write a folder of N files")
@@ -119,8 +127,14 @@ def parser() -> argparse.ArgumentParser:
     flag("--proportions", type=_proportions, metavar="NAME=P,...", help="of the split (default train=0.8,test=0.2)")
     flag("--overwrite", action="store_true", help="replace OUT if it exists")
 
-    flag = command("dna", converting.dna, "Convert VCF, BCF, PLINK bed, PGEN or BGEN files to DNARecords.", "calls.vcf.gz dataset/",
-                   "chr*.pgen dataset/ --by sample variant --to parquet", reads=False)  # fmt: skip
+    flag = command(
+        "dna",
+        converting.dna,
+        "Convert VCF, BCF, PLINK bed, PGEN or BGEN files to DNARecords.",
+        "calls.vcf.gz dataset/",
+        "chr*.pgen dataset/ --by sample variant --to parquet",
+        reads=False,
+    )
     flag("output", metavar="OUT", help="the dataset's folder")
     flag("--by", nargs="+", choices=("sample", "variant"), default=["sample"], help="the orientations (default sample)")
     flag(

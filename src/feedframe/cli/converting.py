@@ -90,6 +90,5 @@ def dna(arguments: argparse.Namespace) -> None:
         sparse_threshold=arguments.sparse_threshold,
     )
     reader = DNARecordsReader(arguments.output)
-    print(
-        f"Wrote {reader.samples().count():,} samples and {reader.variants().count():,} variants to {printable(arguments.output)}"
-    )
+    samples, variants = reader.samples().count(), reader.variants().count()
+    print(f"Wrote {samples:,} samples and {variants:,} variants to {printable(arguments.output)}")

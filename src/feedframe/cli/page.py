@@ -30,7 +30,8 @@ dt, small { opacity: .7; } small { display: block; }
 pre { padding: .7rem; background: #8882; border-radius: 6px; white-space: pre-wrap; }
 main { display: grid; grid-template-columns: repeat(auto-fill, minmax(16rem, 1fr)); gap: 1rem; }
 section { border: 1px solid var(--line); border-radius: 8px; padding: .8rem; min-width: 0; }
-svg { display: block; width: 100%; height: 5rem; margin-top: .6rem; fill: var(--bar); border-bottom: 1px solid var(--line); }
+svg { display: block; width: 100%; height: 5rem; margin-top: .6rem; fill: var(--bar);
+  border-bottom: 1px solid var(--line); }
 .pair { display: flex; justify-content: space-between; gap: .6rem; font-size: .85rem; white-space: nowrap; }
 .pair span:first-child { overflow: hidden; text-overflow: ellipsis; }
 .bar { height: 3px; margin-bottom: 3px; background: var(--bar); }
@@ -120,8 +121,15 @@ def _card(facts: Sequence[str], summary: Summary | None, pictures: Sequence[str]
     return f"<section><h2>{escape(name)}</h2><small>{escape(', '.join(details))}</small>{body}</section>"
 
 
-def render(title: str, facts: Mapping[str, str], call: str, note: str, table: Sequence[Sequence[str]],
-           summaries: Sequence[Summary | None], pictures: Mapping[str, list[str]]) -> str:  # fmt: skip
+def render(
+    title: str,
+    facts: Mapping[str, str],
+    call: str,
+    note: str,
+    table: Sequence[Sequence[str]],
+    summaries: Sequence[Summary | None],
+    pictures: Mapping[str, list[str]],
+) -> str:
     title = escape(printable(title))
     rows = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
     cards = "\n".join(_card(row, summary, pictures.get(row[0], ())) for row, summary in zip(table, summaries))

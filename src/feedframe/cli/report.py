@@ -32,7 +32,7 @@ def _compression(format_: str, files: list[File]) -> str:
     sampled = [files[number] for number in spread_sample(len(files), 64) if files[number].size]
     heads = [file.read(0, magic.HEAD_BYTES).tobytes() for file in sampled]
     kinds = Counter(kind if (kind := magic.kind_of_content(head)) in ("gzip", "zlib") else "none" for head in heads)
-    if set(kinds) == {"none"} and format_ in ("parquet", "hdf5", "images") or heads[:1] and heads[0][:2] == b"PK":
+    if (set(kinds) == {"none"} and format_ in ("parquet", "hdf5", "images")) or (heads[:1] and heads[0][:2] == b"PK"):
         return "the format's own"
     return " and ".join(kinds) or "none"
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,6 +17,7 @@ from feedframe.columns.layout import (
     arrow_type,
     as_arrow,
     join,
+    offsets_of,
     simplest,
     split,
 )
@@ -104,7 +107,7 @@ def leaves(field: pa.Field) -> Iterator[tuple[tuple[str, ...], ColumnType | Unsu
         values = type_from_arrow(field.type.value_type.field(1).type)
         yield (field.name,), Sparse(values.dtype, size) if isinstance(values, Dense) else values
         return
-    pending = [((field.name,), field.type, 0)]
+    pending: list[tuple[tuple[str, ...], Any, int]] = [((field.name,), field.type, 0)]
     while pending:
         path, type_, depth = pending.pop()
         inner, lists = type_, 0
@@ -136,8 +139,24 @@ def _member(array: pa.Array, path: tuple[str, ...]) -> pa.Array:
         return array
     if pa.types.is_struct(array.type):
         return _member(array.flatten()[array.type.get_field_index(path[0])], path[1:])
-    array = pa.concat_arrays([array.cast(pa.large_list(array.type.value_type))])  # from_arrays takes no slice
-    return pa.LargeListArray.from_arrays(array.offsets, _member(array.values, path), mask=array.is_null())
+    return _relisted(array, _member(array.flatten(), path))
+
+
+def _relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """Lists of any of Arrow's kinds as large lists, around what has become of their flattened items."""
+    import pyarrow.compute as pc
+
+    offsets = offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
+    return pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null())
+
+
+def _castable(array: pa.Array) -> pa.Array:
+    """Arrow cannot cast times of day to durations, and casts list views wrongly."""
+    if pa.types.is_time(array.type):
+        return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()).cast(pa.int64())
+    if _is_list(array.type) and re.search(r"list_view<|time\d\d\[", str(array.type)):
+        return _relisted(array, _castable(array.flatten()))
+    return array
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
@@ -156,9 +175,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
         array = array.storage
     if pa.types.is_dictionary(array.type):
         array = as_arrow(from_arrow(array.dictionary, type_)).take(array.indices)
-    if pa.types.is_time(array.type):
-        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()).cast(pa.int64())
-    wanted = arrow_type(type_)
+    array, wanted = _castable(array), arrow_type(type_)
     return simplest(array if array.type == wanted else array.cast(wanted), type_)
 
 

@@ -97,7 +97,11 @@ def cast(parts: Parts, old: str, new: str) -> Parts:
             changed = result.astype(old) != values
             if {kind_of(old), kind_of(new)} <= set("iuf"):
                 changed |= result != values
-            remedy = "Apply round, floor or clip first, or use another type."
+            remedy = (
+                "Use another type."
+                if values.dtype.kind in "Mm"
+                else "Apply round, floor or clip first, or use another type."
+            )
             refuse_values(parts, changed, f"does not fit {new}. {remedy}")
     return parts.holding(result)
 
@@ -151,8 +155,7 @@ def regroup(parts: Parts, shape: tuple[int, ...], *, as_list: bool) -> Parts:
         *outer, (offsets, valid) = parts.levels
     else:
         outer, offsets, valid = [], np.arange(parts.shape[0] + 1), None
-        if as_list and parts.known is not None:
-            valid = parts.known.reshape(parts.shape[0], old_width).any(axis=1)
+        if as_list and (valid := parts.known_items()) is not None:
             parts, offsets = take_items(parts, np.flatnonzero(valid)), offsets_of(valid)
     counts = np.diff(offsets) * old_width
     bad = counts % max(width, 1) != 0 if as_list else counts != width

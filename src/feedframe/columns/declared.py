@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from feedframe.columns import casting
 from feedframe.columns.foreign import from_any
-from feedframe.columns.layout import Column
+from feedframe.columns.layout import Column, arrow_type, as_arrow, split
 from feedframe.columns.rows import nulls, take
 from feedframe.errors import BadRows, DataError, SchemaError
-from feedframe.schema import ColumnType, item_of, without_default
+from feedframe.schema import ColumnType, Dense, Ragged, Sparse, depth_of, item_of, nested, without_default
+
+
+def holds_no_value(column: Column, type_: ColumnType) -> bool:
+    """If so, its dtype was made up."""
+    parts = split(column, type_)
+    return 0 in parts.shape or (parts.known is not None and not parts.known.any())
+
+
+def _as_lists(column: Column, found: ColumnType, wanted: Ragged) -> tuple[Column, ColumnType]:
+    """Lists that happen to be of one length look like a tensor, and those with nothing in them like anything."""
+    if holds_no_value(column, found):
+        with contextlib.suppress(pa.ArrowException):
+            return pa.array(as_arrow(column).to_pylist(), arrow_type(wanted)), wanted
+    while depth_of(found) < depth_of(wanted) and len((item := item_of(found)).shape) > len(item_of(wanted).shape):
+        found = nested(Dense(item.dtype, item.shape[1:]), depth_of(found) + 1)
+        column = as_arrow(column).cast(arrow_type(found))
+    return column, found
 
 
 def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str, may_round: bool) -> Column:
@@ -22,6 +41,8 @@ def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str,
             raise SchemaError(f"It has {len(column)} rows in place of {rows}.")
         if not isinstance(column, np.ndarray) and column.null_count == rows:
             return casting.convert(nulls(type_, rows), without_default(type_), type_)
+        if isinstance(type_, Ragged) and not isinstance(found, Sparse):
+            column, found = _as_lists(column, found, type_)
         old, new = item_of(found).dtype, item_of(type_).dtype
         casting.check_conversion(name, found, type_)
         if not (may_round or old == new or (np.can_cast(old, new) and np.dtype(old).kind == np.dtype(new).kind)):

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.arrow import from_arrow, type_from_arrow
-from feedframe.columns.layout import Column, Level, Parts, arrow_type, join, split, with_nulls
+from feedframe.columns.layout import Column, Level, Parts, arrow_type, both_known, join, split
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import SchemaError, reason_of
 from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, dtype_name, item_of, nested
@@ -29,7 +29,9 @@ def from_any(data: Any) -> tuple[Column, ColumnType]:
     if isinstance(data, list | tuple):
         return _from_list(data)
     if type(data).__module__.partition(".")[0] in ("pandas", "polars") and getattr(data, "ndim", 1) == 1:
-        if not isinstance(data.dtype, np.dtype) or data.dtype == object:
+        if not isinstance(data.dtype, np.dtype) or (
+            data.dtype == object and not all(isinstance(item, np.ndarray) for item in data)
+        ):
             return _from_typed_arrow(_infer_arrow(data.to_arrow() if hasattr(data, "to_arrow") else data))
         data = data.to_numpy()
     return _from_numpy(np.asanyarray(data))
@@ -37,7 +39,14 @@ def from_any(data: Any) -> tuple[Column, ColumnType]:
 
 def _infer_arrow(items: Any) -> pa.Array:
     try:
-        return items if isinstance(items, pa.Array | pa.ChunkedArray) else pa.array(items)
+        array = items if isinstance(items, pa.Array | pa.ChunkedArray) else pa.array(items)
+        if (
+            array is not items
+            and pa.types.is_date(array.type)
+            and any(hasattr(item, "hour") and item == item for item in items)
+        ):
+            raise SchemaError("It has both dates and times of day.")
+        return array
     except (pa.ArrowException, OverflowError) as error:
         raise SchemaError(f"Its values are not of one type: {reason_of(error)}.") from None
 
@@ -49,13 +58,30 @@ def _from_typed_arrow(array: pa.Array | pa.ChunkedArray) -> tuple[Column, Column
     return from_arrow(array, type_), type_
 
 
+def _of_one_dtype(arrays: Any) -> Any:
+    """An empty array's dtype, which is often an accident, has no say."""
+    if len({array.dtype for array in arrays}) == 1:
+        return arrays
+    dtypes = {array.dtype for array in arrays if array.size} or {arrays[0].dtype}
+    kinds = {dtype.kind for dtype in dtypes}
+    if len(kinds) == 1 or kinds <= set("biuf"):
+        converted = [array.astype(np.result_type(*dtypes)) for array in arrays]
+        if len(kinds) == 1 or all(
+            new.tolist() == old.tolist() for new, old in zip(converted, arrays) if old.dtype.kind in "iu"
+        ):
+            return converted
+    raise SchemaError(f"No dtype holds its arrays of {' and '.join(sorted(map(str, dtypes)))} exactly.")
+
+
 def _from_list(items: Any) -> tuple[Column, ColumnType]:
     if len(items) and all(isinstance(item, np.ndarray) and item.ndim for item in items):
+        items = _of_one_dtype(items)
+        library: Any = np.ma if any(isinstance(item, np.ma.MaskedArray) for item in items) else np
         if len({item.shape for item in items}) == 1:
-            return _from_numpy(np.stack(items))
+            return _from_numpy(library.stack(items))
         if len({item.shape[1:] for item in items}) > 1:
             raise SchemaError("Its arrays may differ in their first dimension only.")
-        return _from_ragged(RaggedArray(np.concatenate(items), np.cumsum([0, *map(len, items)])))
+        return _from_ragged(RaggedArray(library.concatenate(items), np.cumsum([0, *map(len, items)])))
     column, type_ = _from_typed_arrow(_infer_arrow(items))
     # Lists that all have one length are a tensor, as NumPy would have it.
     parts = split(column, type_)
@@ -79,8 +105,9 @@ def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
         if known is not None:
             flat[~known.reshape(-1)] = None
         if array.dtype.kind != "O":
-            column, type_ = from_arrow(pa.array(flat, arrow_type(text := Dense(array.dtype))), text), text
-        elif array.ndim == 1 and len(flat) and all(isinstance(item, np.ndarray) and item.ndim > 1 for item in flat):
+            type_: ColumnType = Dense(array.dtype)
+            column = pa.array(flat, arrow_type(type_))
+        elif array.ndim == 1 and len(flat) and all(isinstance(item, np.ndarray) and item.ndim for item in flat):
             return _from_list(flat)
         else:
             column, type_ = _from_typed_arrow(_infer_arrow(flat))
@@ -95,7 +122,7 @@ def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
     array = array.astype(type_.dtype, copy=False)  # also makes it native-endian
     if array.ndim > 1 and len(array) and not array[0].flags.c_contiguous:
         array = np.ascontiguousarray(array)
-    return join(with_nulls(array) if array.dtype.kind in "Mm" and known is None else Parts.of(array, known)), type_
+    return join(Parts.of(array, both_known(known, ~np.isnat(array)) if array.dtype.kind in "Mm" else known)), type_
 
 
 def _from_ragged(array: RaggedArray) -> tuple[Column, ColumnType]:

@@ -40,6 +40,10 @@ class Parts:
         """The same lists and nulls around other values."""
         return replace(self, values=values.reshape(self.shape) if isinstance(values, np.ndarray) else values)
 
+    def known_items(self) -> np.ndarray | None:
+        """Which items are not null; None if all. A tensor is null when nothing in it is known."""
+        return None if self.known is None else np.asarray(self.known.any(axis=tuple(range(1, len(self.shape)))))
+
     def rows_of_items(self, items: np.ndarray, depth: int | None = None) -> np.ndarray:
         """The row that each item is in. With `depth`, the items are lists that many levels down."""
         for level in reversed(self.levels[:depth]):
@@ -142,8 +146,8 @@ def split(column: Column, type_: ColumnType) -> Parts:
     for axis in range(len(shape)):
         if axis:
             column = column.values.slice(column.offset * shape[axis], len(column) * shape[axis])
-        if (valid := validity(column)) is not None:
-            known = both_known(known, spread(valid.reshape(shape[: axis + 1]), shape))
+        if (present := validity(column)) is not None:
+            known = both_known(known, spread(present.reshape(shape[: axis + 1]), shape))
     values = column if item.dtype in TEXT else _numbers(column, item.dtype).reshape(shape)
     return Parts(values, shape, known, levels, indices)
 
@@ -158,17 +162,15 @@ def _flat_array(values: Any, known: np.ndarray | None) -> pa.Array:
     type_ = arrow_scalar_type(values.dtype.name)
     if values.dtype.kind in "Mm":
         known = both_known(known, ~np.isnat(values))
-        values = values.view(np.int64).astype(np.int32 if type_ == pa.date32() else np.int64, copy=False)
-    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values).reshape(-1))
-    return pa.Array.from_buffers(type_, values.size, [_bitmap(known), data])
+        values = np.asarray(values).view(np.int64).astype(np.int32 if type_ == pa.date32() else np.int64, copy=False)
+    buffer = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values).reshape(-1))
+    return pa.Array.from_buffers(type_, values.size, [_bitmap(known), buffer])
 
 
 def join_as_arrow(parts: Parts) -> pa.Array:
-    shape, known = parts.shape, parts.known
-    array = _flat_array(parts.values, known)
+    shape, array = parts.shape, _flat_array(parts.values, parts.known)
     for axis in range(len(shape) - 1, 0, -1):
-        # A tensor with nothing known is itself null.
-        valid = known.any(axis=tuple(range(1, len(shape)))) if axis == 1 and known is not None and known.size else None
+        valid = parts.known_items() if axis == 1 and 0 not in shape else None
         type_ = pa.list_(array.type, shape[axis])
         array = pa.Array.from_buffers(type_, math.prod(shape[:axis]), [_bitmap(valid)], children=[array])
     if parts.indices is not None:
@@ -197,8 +199,3 @@ def simplest(column: Column, type_: ColumnType) -> Column:
         return column
     parts = split(column, type_)
     return parts.values if parts.known is None else column
-
-
-def with_nulls(values: np.ndarray) -> Parts:
-    """The parts of an array of dates or durations, in which NaT stands for null."""
-    return Parts.of(values, ~np.isnat(values))

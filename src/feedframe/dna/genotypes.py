@@ -56,7 +56,7 @@ def _rsid(text: str | None) -> str | None:
 
 
 class _Vcf:
-    variants = None
+    variants: int | None = None
 
     def __init__(self, file: LocalFile, field: str | None) -> None:
         self.file = file
@@ -164,12 +164,13 @@ class _Pgen:
 
 
 class _Bgen:
+    variants: int | None = None
     fractional = True
 
     def __init__(self, file: LocalFile, field: str | None) -> None:
         if field == "GT":
             raise SchemaError(f"{file} holds probabilities, and no hard calls.")
-        self.file, self.variants = file, None
+        self.file = file
         with self._open() as bgen:
             self.samples = list(bgen.samples)
 

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,8 +88,8 @@ class PartWriter:
                 self._put(
                     layout.schema_key(orientation + format_),
                     "part-00000-c000.json",
-                    lambda path, text=text: path.write_text(text),
-                )  # type: ignore[misc]
+                    partial(Path.write_text, data=text),
+                )
 
     def variants(self, number: int, run: Run, with_data: bool) -> None:
         """A run's part of the variant table, and its records. A variant with nothing stored has none."""

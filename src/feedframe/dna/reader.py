@@ -84,7 +84,8 @@ class DNARecordsReader:
 
     def _vectors(self, key: str, sizes: Mapping[str, tuple[str, int]]) -> Frame:
         """`sizes` gives each column's prefix in the records, and its size."""
-        paths, types, schema = self._dataset.paths(key), self._dataset.field_types(key), {}
+        paths, types = self._dataset.paths(key), self._dataset.field_types(key)
+        schema: dict[str, Ragged] = {}
         for prefix, _ in sizes.values():
             if (dtype := _DTYPES.get(types.get(f"{prefix}values", ""))) is None:
                 raise DataError(f"The schema of {self._dataset.root} has no numeric field {prefix}values.")
@@ -96,8 +97,16 @@ class DNARecordsReader:
             "key", **{name: sparse(f"{p}indices", f"{p}values", size) for name, (p, size) in sizes.items()}
         )
 
-    def sample_wise(self, chromosomes: Sequence[str | int] | None = None, *, genome_wide: bool = False, ids: bool = False,
-                    phenotypes: Any = None, on: str = "s", format: str | None = None) -> Frame:  # fmt: skip
+    def sample_wise(
+        self,
+        chromosomes: Sequence[str | int] | None = None,
+        *,
+        genome_wide: bool = False,
+        ids: bool = False,
+        phenotypes: Any = None,
+        on: str = "s",
+        format: str | None = None,
+    ) -> Frame:
         """A row for each sample: its `key`, and a sparse column for each chromosome (`chr1`, `chr2`, ...).
 
         genome_wide: one sparse column, `genome`, in their place. Its indices are the variants' keys.
@@ -171,13 +180,27 @@ class DNARecordsReader:
             df["chr_key"] = df["key"] - df["chr_start_key"]
         return df if columns is None else df[columns]
 
-    def sample_wise_dataset(self, num_parallel_reads: int = -1, num_parallel_calls: int = -1, deterministic: bool = False,
-                            drop_remainder: bool = False, batch_size: int | None = None, buffer_size: int | None = None) -> Any:  # fmt: skip
+    def sample_wise_dataset(
+        self,
+        num_parallel_reads: int = -1,
+        num_parallel_calls: int = -1,
+        deterministic: bool = False,
+        drop_remainder: bool = False,
+        batch_size: int | None = None,
+        buffer_size: int | None = None,
+    ) -> Any:
         """A `tf.data.Dataset` of `key` and a SparseTensor for each chromosome. Its order is always the stored one."""
         return _dataset(self.sample_wise(), num_parallel_calls, drop_remainder, batch_size)
 
-    def variant_wise_dataset(self, num_parallel_reads: int = -1, num_parallel_calls: int = -1, deterministic: bool = False,
-                             drop_remainder: bool = False, batch_size: int | None = None, buffer_size: int | None = None) -> Any:  # fmt: skip
+    def variant_wise_dataset(
+        self,
+        num_parallel_reads: int = -1,
+        num_parallel_calls: int = -1,
+        deterministic: bool = False,
+        drop_remainder: bool = False,
+        batch_size: int | None = None,
+        buffer_size: int | None = None,
+    ) -> Any:
         """A `tf.data.Dataset` of `key` and the SparseTensor `tensor`. Its order is always the stored one."""
         return _dataset(self.variant_wise(), num_parallel_calls, drop_remainder, batch_size)
 

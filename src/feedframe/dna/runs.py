@@ -90,8 +90,15 @@ def _write_run(folder: Path, rows: list[tuple[Variant, Any, Any, bool]], samples
     return run
 
 
-def spill(genotypes: Genotypes, start: int, stop: int | None, thinning: Thinning, folder: Path, block_size: int,
-          advance: Callable[[int], None] = lambda _: None) -> list[Run]:  # fmt: skip
+def spill(
+    genotypes: Genotypes,
+    start: int,
+    stop: int | None,
+    thinning: Thinning,
+    folder: Path,
+    block_size: int,
+    advance: Callable[[int], None] = lambda _: None,
+) -> list[Run]:
     """Those variants of one file, in runs of about `block_size` stored entries."""
     runs, rows, weight = [], [], 0
     calls = genotypes.calls(start, stop)

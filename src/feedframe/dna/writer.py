@@ -26,7 +26,9 @@ from feedframe.writers.commit import committing, local_path
 _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
 
 
-def _run_all(tasks: Sequence[Callable[[], Any]], spark: Any, done: Callable[[int], None] = lambda _: None) -> list[Any]:
+def _run_all(
+    tasks: Sequence[Callable[[], Any]], spark: Any, done: Callable[[int], object] = lambda _: None
+) -> list[Any]:
     if spark is None:
         return [(task(), done(1))[0] for task in tasks]
 
@@ -124,16 +126,16 @@ class DNARecordsWriter:
             tasks = []
             for each in self._inputs:
                 step = max(1, _TASK_CALLS // len(each.samples))
-                cuts = (
+                cuts: list[Any] = (
                     [0, None]
                     if spark is None or each.variants is None
                     else [*range(0, each.variants, step), each.variants]
                 )
-                options = {} if spark else {"advance": bar.advance}
+                options: dict[str, Any] = {} if spark else {"advance": bar.advance}
                 tasks += [
                     partial(spill, each, *span, thinning, folder, self._block_size, **options)
                     for span in itertools.pairwise(cuts)
-                ]  # type: ignore[arg-type]
+                ]
             runs = [run for runs in _run_all(tasks, spark) for run in runs]
         if not runs:
             raise DataError(f"No variant is left to write from {self._inputs[0].file}.")

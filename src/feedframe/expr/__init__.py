@@ -58,5 +58,5 @@ def stack(columns: Sequence[str | Expr], dtype: Any = None) -> Expr:
 
 
 def sparse(indices: str | Expr, values: str | Expr, size: int) -> Expr:
-    """A sparse vector from each row's indices and values. Indices are sorted; a repeated or outlying one is an error."""
+    """A sparse vector from each row's indices and values. They are sorted; a repeated or stray index is an error."""
     return as_expr(indices)._call("sparse", bind_sparse, as_expr(values), size=check_integer("size", size, 1))

@@ -29,6 +29,12 @@ _SPECIAL = {"lgamma": "gammaln", "digamma": "digamma", "erf": "erf", "erfc": "er
 def result_dtype(function: Callable[..., Any], operands: tuple[Operand, ...]) -> str:
     """What NumPy makes of these operands."""
     dtypes = [dtype_of(operand) for operand in operands]
+    for time in (
+        operand.value for operand in operands if isinstance(operand, Scalar) and kind_of(dtype_of(operand)) in "Mm"
+    ):
+        for dtype in dtypes:  # NumPy would let it wrap around in a column's finer unit
+            if kind_of(dtype) == time.dtype.kind:
+                constant(time, np.result_type(dtype, time.dtype).name)
     try:
         if not set(dtypes) & set(TEXT):
             samples = [o.value if isinstance(o, Scalar) else np.ones(1, dtype) for o, dtype in zip(operands, dtypes)]
@@ -40,6 +46,12 @@ def result_dtype(function: Callable[..., Any], operands: tuple[Operand, ...]) ->
         pass
     hint = " Put each comparison in parentheses." if "bitwise" in getattr(function, "__name__", "") else ""
     raise SchemaError(f"this does not work on {' and '.join(dtypes)}.{hint}")
+
+
+def _typed(function: Callable[..., Any], type_: ColumnType) -> Kernel:
+    """NumPy has units of time, such as days of duration, that columns do not."""
+    dtype = item_of(type_).dtype
+    return elementwise(function if kind_of(dtype) not in "Mm" else lambda *values: function(*values).astype(dtype))
 
 
 def _compare_text(name: str, left: Any, right: Any) -> np.ndarray:
@@ -74,10 +86,12 @@ def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[Column
         raise SchemaError("None cannot be an operand. To find nulls, use .is_null().")
     kinds = "".join(kind_of(dtype_of(operand)) for operand in operands)
     if symbol in _COMPARISONS and set(kinds) <= set("US"):
+        if any(isinstance(operand, Scalar) and np.ndim(operand.value) for operand in operands):
+            raise SchemaError("text is compared with one value. For several, use .is_in().")
         return broadcast_type(operands, bool), elementwise(partial(_compare_text, _UFUNCS[symbol]))
     function = getattr(np, _UFUNCS[symbol])
     if symbol in _COMPARISONS and kinds == "MU" and isinstance(right, Scalar):
-        moment = constant(right.value, "datetime64[us]")
+        moment = constant(right.value, np.result_type(dtype_of(left), "datetime64[us]").name)
         return broadcast_type(operands, bool), elementwise(lambda dates, _: function(dates, moment))
     type_ = broadcast_type(operands, result_dtype(function, operands))
     vector = any(item_of(o.type if isinstance(o, Scalar) else o).shape for o in operands)
@@ -87,7 +101,7 @@ def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[Column
         return type_, partial(_three_valued, symbol)
     if symbol == "**" and kinds[0] in "biu" and kinds[1] == "i" and not isinstance(right, Scalar):
         return type_, _integer_power
-    return type_, elementwise(function)
+    return type_, _typed(function, type_)
 
 
 def _rsqrt(values: np.ndarray) -> np.ndarray:
@@ -111,7 +125,8 @@ def bind_clip(type_: ColumnType, *bounds: Operand, sides: str) -> tuple[ColumnTy
             values = (np.maximum if side == "<" else np.minimum)(values, limit)
         return values
 
-    return broadcast_type((type_, *bounds), result_dtype(clip, (type_, *bounds))), elementwise(clip)
+    result = broadcast_type((type_, *bounds), result_dtype(clip, (type_, *bounds)))
+    return result, _typed(clip, result)
 
 
 def bind_nan_to_num(type_: ColumnType, **replacements: float | None) -> tuple[ColumnType, Kernel]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -30,8 +31,11 @@ def bind_hash_bucket(type_: ColumnType, *, n: int, salt: str | None = None) -> t
     return with_dtype(type_, "int64"), kernel
 
 
-def bind_bucketize(type_: ColumnType, *, edges: np.ndarray, right: bool) -> tuple[ColumnType, Kernel]:
-    expect(type_, "biuf", "numbers")
+def bind_bucketize(type_: ColumnType, *, edges: np.ndarray, right: bool, exact: bool) -> tuple[ColumnType, Kernel]:
+    dtype = expect(type_, "biuf", "numbers").dtype
+    if not exact:  # Python's numbers take the column's dtype, as they do in comparisons
+        with contextlib.suppress(SchemaError):
+            edges = constant(edges.tolist(), dtype)
 
     def kernel(parts: Parts) -> Parts:
         known = parts.known
@@ -53,6 +57,8 @@ def _finder(dtype: str, wanted: np.ndarray) -> Callable[[Parts], np.ndarray]:
         try:
             fitting[position] = constant(value, dtype)
         except SchemaError:
+            if not isinstance(value, int | float) or kind_of(dtype) in "Mm":
+                raise
             continue  # such as 2.5 among integers: it is never found
     known = np.array(list(fitting.values()), dtype)
     order = np.argsort(known, kind="stable")
@@ -125,6 +131,7 @@ def bind_one_hot(type_: ColumnType, *, n: int, dtype: str) -> tuple[ColumnType, 
 
 
 def _as_values(values: Iterable[Any], what: str) -> np.ndarray:
+    values = values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
     if isinstance(values, str | bytes | Node) or not isinstance(values, Iterable):
         raise SchemaError(f"{what} must be a list of values, not {values!r}.")
     items = [item.item() if isinstance(item, np.generic) and item.dtype.kind not in "Mm" else item for item in values]
@@ -149,7 +156,9 @@ class Categories(Node):
         array = np.array(_as_values(edges, "edges").tolist())
         if array.ndim != 1 or array.dtype.kind not in "iuf" or np.isnan(array).any() or (array[1:] < array[:-1]).any():
             raise SchemaError("edges must be numbers in rising order.")
-        return self._call("bucketize", bind_bucketize, edges=array, right=bool(right))
+        return self._call(
+            "bucketize", bind_bucketize, edges=array, right=bool(right), exact=isinstance(edges, np.ndarray)
+        )
 
     def lookup(self, vocabulary: Iterable[Any], *, unknown: int | None = None) -> Self:
         """The value's position in `vocabulary`. Any other value gets the id `unknown`, or is an error without one."""

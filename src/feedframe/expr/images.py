@@ -126,7 +126,9 @@ def each_image(strings: Parts, work: Callable[[int, bytes], np.ndarray]) -> list
     """work(number among those not null, bytes) for each string that is not null."""
     data, offsets = text_buffers(strings.values)
     images, problems = [], {}
-    for number, item in enumerate(range(strings.shape[0]) if strings.known is None else np.flatnonzero(strings.known)):
+    for number, item in enumerate(
+        np.arange(strings.shape[0]) if strings.known is None else np.flatnonzero(strings.known)
+    ):
         try:
             images.append(work(number, data[offsets[item] : offsets[item + 1]].tobytes()))
         except _Unreadable as error:
@@ -162,7 +164,7 @@ class Images(Node):
     def decode_image(self, size: int | tuple[int, int] | None = None, mode: str = "RGB") -> Self:
         """Encoded images as upright uint8 pixels of (height, width, channels), in mode "RGB", "RGBA" or "L".
 
-        `size` is (height, width), and resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
+        `size`, (height, width), resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
         """
         check_choice("mode", mode, CHANNELS)
         if size is not None:

@@ -23,7 +23,7 @@ def bind_is_null(type_: ColumnType) -> tuple[ColumnType, Kernel]:
             rows, valid = len(parts.levels[0].offsets) - 1, parts.levels[0].valid
         else:
             rows = parts.shape[0]
-            valid = None if parts.known is None else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+            valid = parts.known_items()
         return Parts.of(np.zeros(rows, bool) if valid is None else ~valid)
 
     return Dense(bool), kernel
@@ -36,7 +36,9 @@ def _common_dtype(choices: list[Operand]) -> str:
         stored = [dtype for choice, dtype in zip(given, dtypes) if not isinstance(choice, Scalar)]
         return "bytes" if "bytes" in (stored or dtypes) else "str"
     try:
-        if not set(dtypes) & set(TEXT):
+        if not set(dtypes) & set(TEXT) and not (
+            "uint64" in dtypes and any(kind_of(t) == "i" and not isinstance(c, Scalar) for c, t in zip(given, dtypes))
+        ):
             return dtype_name(np.result_type(*(c.value if isinstance(c, Scalar) else t for c, t in zip(given, dtypes))))
     except (TypeError, ValueError):
         pass
@@ -75,6 +77,8 @@ def bind_where(condition: Operand, then: Operand, otherwise: Operand) -> tuple[C
 
 @takes_scalars
 def bind_fill_null(type_: ColumnType, filler: Operand) -> tuple[ColumnType, Kernel]:
+    if isinstance(type_, Scalar):
+        raise SchemaError("only a column can be filled.")
     item = item_of(type_)
     if isinstance(filler, Scalar):
         if filler.value is None:

@@ -87,7 +87,7 @@ def bind_len(type_: ColumnType) -> tuple[ColumnType, Kernel]:
     def kernel(parts: Parts) -> Parts:
         if parts.levels:
             return Parts.of(np.diff(parts.levels[0].offsets), parts.levels[0].valid)
-        known = None if parts.known is None else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+        known = parts.known_items()
         return Parts.of(np.full(parts.shape[0], parts.shape[1]), known)
 
     return Dense("int64"), kernel

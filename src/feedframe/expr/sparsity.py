@@ -61,7 +61,7 @@ def bind_to_sparse(type_: ColumnType, *, strip: Any) -> tuple[ColumnType, Kernel
 
     def kernel(parts: Parts) -> Parts:
         keep = parts.values != stripped if stripped == stripped else ~np.isnan(parts.values)
-        valid = None if parts.known is None else parts.known.any(axis=1)
+        valid = parts.known_items()
         if parts.known is not None:
             keep = both_known(keep | ~parts.known, spread(valid, parts.shape))
         stored = Parts.of(parts.values[keep], None if parts.known is None else parts.known[keep])

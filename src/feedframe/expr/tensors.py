@@ -39,7 +39,7 @@ def tensor_type(encoded: ColumnType, dtype: str, shape: Shape) -> ColumnType:
     return nested(Dense(dtype, shape[depth:]), depth_of(encoded) + depth)
 
 
-def refuse_strings(strings: Parts, problems: dict[int, str]) -> None:
+def refuse_strings(strings: Parts, problems: dict[Any, str]) -> None:
     """`problems` are by the number of the string."""
     if problems:
         rows = strings.rows_of_items(np.array(list(problems)))

@@ -73,7 +73,7 @@ class Node:
     def __init__(self, name: str, binder: Binder | None, operands: tuple[Node, ...], options: dict[str, Any]) -> None:
         self._name, self._binder, self._operands, self._options = name, binder, operands, options
         # Saved states hold this, so a function's name and options are part of their format.
-        self._digest = digest(name, [operand._digest for operand in operands], options)
+        self._digest: str = digest(name, [operand._digest for operand in operands], options)
         self._to_learn = hasattr(binder, "learns") and options[binder.learns[0]] is None  # type: ignore[union-attr]
         self._unsettled: bool = self._to_learn or any(operand._unsettled for operand in operands)
         text = self._spell()
@@ -98,6 +98,8 @@ class Node:
     def _wrap(cls, value: Any) -> Self:
         if isinstance(value, cls):
             return value
+        if hasattr(value, "asm8"):  # pandas' times, which may have nanoseconds
+            value = value.asm8
         if isinstance(value, datetime.datetime) and value.tzinfo:
             value = value.astimezone(datetime.UTC).replace(tzinfo=None)
         if isinstance(value, datetime.date | datetime.timedelta):
@@ -105,7 +107,10 @@ class Node:
         elif isinstance(value, np.str_ | np.bytes_):
             value = value.item()
         elif isinstance(value, list | tuple | np.ndarray):
-            value = np.array(value)
+            try:
+                value = np.array(value)
+            except ValueError:
+                raise SchemaError("A constant array must have one shape.") from None
         if not isinstance(value, bool | int | float | complex | str | bytes | np.generic | np.ndarray | None):
             raise SchemaError(f"Expected an expression, a number or text, not a {type(value).__name__}.")
         return cls("lit", None, (), {"value": value})

@@ -39,8 +39,15 @@ Results = deque[Made | Exception]
 
 
 class BatchMaker:
-    def __init__(self, program: Program, schema: Schema, settings: Settings, mappers: Sequence[Mapper],
-                 shard: tuple[int, int], clock: Clock) -> None:  # fmt: skip
+    def __init__(
+        self,
+        program: Program,
+        schema: Schema,
+        settings: Settings,
+        mappers: Sequence[Mapper],
+        shard: tuple[int, int],
+        clock: Clock,
+    ) -> None:
         self._program, self._schema, self._settings = program, schema, settings
         self._mappers, self._shard, self._clock = mappers, shard, clock
 

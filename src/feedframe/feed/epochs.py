@@ -37,8 +37,15 @@ class EpochEnd(NamedTuple):
 class Schedule:
     """Making one runs the long passes (index, filter count), so that the caller's thread can be interrupted."""
 
-    def __init__(self, plan: Plan, settings: Settings, shard: tuple[int, int], start: Position, workers: Workers,
-                 warn: Callable[[str], None]) -> None:  # fmt: skip
+    def __init__(
+        self,
+        plan: Plan,
+        settings: Settings,
+        shard: tuple[int, int],
+        start: Position,
+        workers: Workers,
+        warn: Callable[[str], None],
+    ) -> None:
         self._settings, self._warn = settings, warn
         self._rank, world_size = shard
         self._leg = Leg(world_size, settings.size, settings.last, 0)

@@ -1,8 +1,8 @@
 """The shuffled order of an epoch: pure functions of the block table, with no I/O and no threads.
 
-The blocks are put in a line, the line is cut into windows of equal weight, and each window's rows are permuted. BlockTable
-that can be entered are dealt, so that every window samples the whole of the data. Runs that cannot be entered (gzip
-files) are first shared out among the ranks, and each rank's are then read side by side.
+The blocks are put in a line, the line is cut into windows of equal weight, and each window's rows are permuted.
+Blocks that can be entered are dealt, so that every window samples the whole of the data. Runs that cannot be entered
+(gzip files) are first shared out among the ranks, and each rank's are then read side by side.
 
 Saved states depend on every value computed here. A change needs a new order version, beside this one.
 """

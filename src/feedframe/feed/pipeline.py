@@ -32,8 +32,15 @@ class _Loading(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, schedule: Schedule, maker: BatchMaker, settings: Settings, pool: Workers, loader: Workers,
-                 most_batches: int) -> None:  # fmt: skip
+    def __init__(
+        self,
+        schedule: Schedule,
+        maker: BatchMaker,
+        settings: Settings,
+        pool: Workers,
+        loader: Workers,
+        most_batches: int,
+    ) -> None:
         self._events, self._row_bytes = iter(schedule), schedule.reading.program.row_bytes
         self._maker, self._settings, self._pool, self._loader = maker, settings, pool, loader
         self._most_batches = most_batches  # in one chunk
@@ -97,7 +104,7 @@ class Pipeline:
     def _submit(self, task: Any, *arguments: Any) -> Future[Any]:
         while self._recent and self._recent[0].done():
             self._recent.popleft()
-        # The pool would hold the arguments until after the job is done, and so a window past the loading of its successor.
+        # The pool holds a job's arguments until after it is done, which would keep a window while the next is loaded.
         handed = [arguments]
         self._recent.append(self._pool.submit(lambda: task(*handed.pop())))
         return self._recent[-1]

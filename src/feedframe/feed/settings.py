@@ -63,8 +63,20 @@ class Settings:
     threads: int | None
 
     @classmethod
-    def checked(cls, schema: Schema, size: int, *, shuffle: bool, seed: int, epochs: int | None, last: str,
-                pad: Mapping[str, Any] | None, shard: Any, buffer: int | str, threads: int | None) -> Settings:  # fmt: skip
+    def checked(
+        cls,
+        schema: Schema,
+        size: int,
+        *,
+        shuffle: bool,
+        seed: int,
+        epochs: int | None,
+        last: str,
+        pad: Mapping[str, Any] | None,
+        shard: Any,
+        buffer: int | str,
+        threads: int | None,
+    ) -> Settings:
         for name in schema:
             type_of(schema, name)
         check_choice("shuffle", shuffle, (True, False))

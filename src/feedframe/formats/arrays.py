@@ -64,7 +64,13 @@ def from_pandas(df: Any, *, index: bool = False) -> Frame:
     def name_of(label: Any) -> str:
         return ".".join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
 
-    return _frame((_named(name_of(label), series) for label, series in df.items()), len(df))
+    def column(name: str, series: Any) -> tuple[str, Column, Any]:
+        try:
+            return name, *foreign.from_any(series)
+        except SchemaError as error:
+            return name, None, Unsupported(f"{series.dtype} ({str(error).rstrip('.')})")
+
+    return _frame((column(name_of(label), series) for label, series in df.items()), len(df))
 
 
 def from_arrow(table: Any) -> Frame:

@@ -100,7 +100,8 @@ class _ParquetTable:
         return join_blocks(tables)
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
-        rows, results = sum(map(len, ranges)), {}
+        rows = sum(map(len, ranges))
+        results: dict[str, tuple[Column, ColumnType]] = {}
         for name in wanted.keys() - self._paths.keys():
             column = pa.repeat(pa.scalar(self._partitions.get(name), pa.large_string()), rows)
             results[name] = column, Dense("str")

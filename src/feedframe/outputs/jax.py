@@ -58,7 +58,7 @@ def _convert(leaf: Any, name: str) -> Any:
     if isinstance(leaf, np.ndarray):
         return _array(leaf, name) if leaf.dtype.kind in "biufc" else leaf
     if isinstance(leaf, RaggedArray):
-        items = leaf
+        items: Any = leaf
         while isinstance(items, RaggedArray):
             items = items.values
         return jax.tree.map(lambda array: _array(array, name), leaf) if items.dtype.kind in "biufc" else leaf

@@ -23,7 +23,7 @@ from feedframe.workers import Clock, Workers
 class Concat(Stored):
     def __init__(self, plans: Sequence[Plan]) -> None:
         # A concat of concats is flattened, so that building one in a loop does not nest.
-        self.plans = [
+        self.plans: list[Plan] = [
             part
             for plan in plans
             for part in (plan.source.plans if isinstance(plan.source, Concat) and len(plan.steps) == 1 else [plan])
@@ -54,6 +54,10 @@ class Concat(Stored):
 
     def _stored_files(self) -> Sequence[File]:
         return [file for plan in self.plans for file in plan.source._stored_files()]
+
+    def _may_skip(self, rows: Rows, positions: np.ndarray) -> np.ndarray:
+        assert isinstance(rows, _ConcatRows)
+        return rows.may_skip(positions)
 
     def _prepare(self, workers: Workers) -> None:
         for plan in self.plans:
@@ -115,11 +119,19 @@ class _ConcatRows:
                 pieces.append(program.compute(window, positions[mine] - self._firsts[owner]))
             except BadRows as bad:
                 faults = [fault._replace(row=int(mine[fault.row])) for fault in bad.faults]
-                raise BadRows(faults, skippable=bad.skippable and reading.plan.source._skips) from None
+                raise BadRows(faults, skippable=bad.skippable) from None
         if len(pieces) == 1:
             return pieces[0]
         joined = {name: column_rows.concat([piece[name] for piece in pieces]) for name in columns}
         return column_rows.take(joined, np.argsort(np.argsort(owners, kind="stable")))
+
+    def may_skip(self, positions: np.ndarray) -> np.ndarray:
+        """Only the rows of a frame that asked for it."""
+        owners, allowed = np.searchsorted(self._firsts, positions, "right") - 1, np.zeros(len(positions), bool)
+        for owner, (reading, window) in enumerate(self._parts):
+            mine = owners == owner
+            allowed[mine] = reading.plan.source._may_skip(window.rows, positions[mine] - self._firsts[owner])
+        return allowed
 
     def locate(self, position: int) -> Location:
         owner = int(np.searchsorted(self._firsts, position, "right")) - 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -106,7 +106,7 @@ def scan(
     title: str = "Reading",
     threads: int | None = None,
     windows: Callable[[Reading], Iterator[Window]] = lambda reading: reading.stream(STREAM_BYTES),
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """work(columns, rows) for each chunk, on worker threads, in order. The chunks do not depend on `threads`.
 
     `work` may raise BadRows, which become an error that names the file.
@@ -132,7 +132,7 @@ def scan(
         warn(f"Skipped {skipped:,} bad {'row' if skipped == 1 else 'rows'}. The first: {first_reason}")
 
 
-def gather(plan: Plan, check: Callable[[Columns], None] = lambda columns: None) -> tuple[Columns, int]:
+def gather(plan: Plan, check: Callable[[Columns], object] = lambda columns: None) -> tuple[Columns, int]:
     """Every column, whole, and the number of rows."""
     pieces: dict[str, list[object]] = {name: [] for name in plan.schema}
     total = 0

@@ -90,11 +90,11 @@ class Program:
                 columns = (finish and finish(columns, len(wanted))) or columns
                 break
             except BadRows as bad:
-                skip = self._plan.source._skips and bad.skippable
-                if not (skip and first_reason):
-                    first_reason = _describe(window, wanted, min(bad.faults, key=lambda fault: fault.row))
-                if not skip:
-                    raise DataError(first_reason) from None
+                faults = sorted(bad.faults, key=lambda fault: fault.row)
+                allowed = self._plan.source._may_skip(window.rows, wanted[[f.row for f in faults]]) & bad.skippable
+                if not allowed.all():
+                    raise DataError(_describe(window, wanted, faults[int(allowed.argmin())])) from None
+                first_reason = first_reason or _describe(window, wanted, faults[0])
                 slots = np.delete(np.arange(len(positions)) if slots is None else slots, [f.row for f in bad.faults])
         if slots is None:
             return Chunk(columns, len(positions))
@@ -152,6 +152,7 @@ class Reading:
 
     def kept(self, window: Window) -> np.ndarray | None:
         """The rising positions of the rows that pass every filter; None if there is no filter."""
+        kept: np.ndarray | None
         if self._selection is not None:
             kept = np.flatnonzero(self._selection.keeps(window.numbers.all()))
         elif (kept := window.rows.kept) is not None:

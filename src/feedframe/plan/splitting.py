@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from feedframe.columns.layout import Parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr import Expr
@@ -32,8 +34,8 @@ def _bind_key(type_: ColumnType) -> tuple[ColumnType, Kernel]:
 
 def _edges(proportion: Any) -> list[int]:
     single = isinstance(proportion, numbers.Real)
-    shares = [proportion] if single else list(proportion) if hasattr(proportion, "__len__") else [None]
-    if not all(isinstance(share, numbers.Real) and 0 <= share <= 1 for share in shares):
+    shares: list[Any] = [proportion] if single else list(proportion) if np.ndim(proportion) == 1 else [None]
+    if not all(isinstance(share, numbers.Real) and 0 <= float(share) <= 1 for share in shares):
         raise SchemaError(f"A proportion is a number from 0 to 1, not {proportion!r}.")
     if not single and not math.isclose(sum(shares), 1, abs_tol=1e-6):
         raise SchemaError(f"The proportions must add up to 1, but {proportion!r} add up to {sum(shares):g}.")

@@ -67,6 +67,9 @@ class Stored(ABC):
     def _prepare(self, workers: Workers) -> None:  # noqa: B027
         """Called before each pass."""
 
+    def _may_skip(self, rows: Rows, positions: np.ndarray) -> np.ndarray:
+        return np.full(len(positions), self._skips)
+
     def _stored_files(self) -> Sequence[File]:
         return getattr(self, "files", ())
 

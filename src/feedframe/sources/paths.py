@@ -110,7 +110,7 @@ def find_files(
     items = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
-    names = [os.fspath(item) for item in items]  # type: ignore[arg-type]
+    names = [os.fspath(item) for item in items]
     files = []
     for name in sorted(names) if isinstance(paths, set | frozenset) else names:
         if not (found := _expand(*store_of(name, storage_options), ignore)):

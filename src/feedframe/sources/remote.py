@@ -152,11 +152,12 @@ class RemoteFile(File):
     def _fetch(self, pending: list[tuple[int, int, int]], out: np.ndarray) -> None:
         """Leaves in `pending` what has still to arrive, so that a retry goes on where this stopped."""
         starts, ends, _ = map(list, zip(*pending))
-        answers = self.store.fs.cat_ranges([self.name] * len(pending), starts, ends, on_error="return")
-        requests, failure = pending.copy(), None
+        answers: list[Any] = self.store.fs.cat_ranges([self.name] * len(pending), starts, ends, on_error="return")
+        requests = pending.copy()
+        failure: BaseException = ConnectionError("the answer was cut short")
         pending.clear()
         for (start, end, place), answer in zip(requests, answers):
-            if isinstance(answer, BaseException):
+            if not isinstance(answer, bytes):
                 answer, failure = b"", answer
             if len(answer) > end - start:
                 self._check_unchanged()
@@ -167,4 +168,4 @@ class RemoteFile(File):
         if pending:
             if not isinstance(failure, FileNotFoundError):
                 self._check_unchanged()
-            raise failure or ConnectionError("the answer was cut short")
+            raise failure

@@ -79,24 +79,26 @@ class _Converted(Stream):
         return filled
 
 
+def _isal() -> Any:
+    from isal import isal_zlib
+
+    return isal_zlib
+
+
+def _new_member() -> Any:
+    return _isal().decompressobj(32 + 15)  # gzip or zlib, by the header
+
+
 class Inflated(_Converted):
     """Every member of a gzip or zlib file. With `on_damage`, those bytes end the stream where an error would."""
 
     def __init__(self, file: File, on_damage: bytes | None = None) -> None:
         self._file, self._source, self._on_damage = file, PlainStream(file), on_damage
         self._input = b""
-        self._member = self._new_member()
+        self._member = _new_member()
         self._failed = False
 
-    @staticmethod
-    def _new_member() -> Any:
-        from isal import isal_zlib
-
-        return isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)  # gzip or zlib, by the header
-
     def _produce(self, wanted: int) -> bytes:
-        from isal import isal_zlib
-
         # A failing step loses its output, so going on past damage needs the same steps on every pass.
         step = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
         while not self._failed:
@@ -107,11 +109,11 @@ class Inflated(_Converted):
                     return b""
                 if magic.kind_of_content(self._input[:11]) not in ("gzip", "zlib"):
                     return self._fail("other bytes follow its end")
-                self._member = self._new_member()
+                self._member = _new_member()
             exhausted = not self._input
             try:
                 output = self._member.decompress(self._input, step)
-            except isal_zlib.error as error:
+            except _isal().error as error:
                 return self._fail(reason_of(error))
             self._input = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
             if output:

@@ -30,7 +30,7 @@ class Table(Protocol):
     """One file. It is made from the file's metadata, and can be pickled."""
 
     rows: int
-    schema: Schema  # None for a column of nothing but nulls, whose type the other files decide
+    schema: dict[str, Any]  # None for a column of nothing but nulls, whose type the other files decide
 
     def blocks(self, size: int) -> BlockTable: ...
 
@@ -63,8 +63,16 @@ def _common_type(first: Any, second: Any) -> Any:
 
 
 class TableFiles(Source):
-    def __init__(self, name: str, format_name: str, files: Sequence[File], open_table: Callable[[File], Table],
-                 schema: Schema | None, overrides: Schema | None, options: Any = None) -> None:  # fmt: skip
+    def __init__(
+        self,
+        name: str,
+        format_name: str,
+        files: Sequence[File],
+        open_table: Callable[[File], Table],
+        schema: Schema | None,
+        overrides: Schema | None,
+        options: Any = None,
+    ) -> None:
         self._name, self._format, self.files, self._options = name, format_name, files, options
         self._remote = any_remote(files)
         self._cursors: Cursors = {}

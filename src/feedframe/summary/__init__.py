@@ -53,7 +53,7 @@ class _Piece(NamedTuple):
 
 def _piece(parts: Parts, dtype: str, wanted: Wanted) -> _Piece:
     lengths: set[int] = set()
-    valid = None if parts.known is None else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+    valid = parts.known_items()
     if parts.levels:
         offsets, valid = parts.levels[0]
         sizes = np.diff(offsets) if valid is None else np.diff(offsets)[valid]

@@ -10,7 +10,7 @@ from feedframe.columns.layout import both_known
 
 
 class Moments(NamedTuple):
-    count: Any  # type: ignore[assignment]
+    count: Any
     not_finite: Any
     mean: Any
     squares: Any  # the sum of squared distances from the mean

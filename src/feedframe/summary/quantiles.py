@@ -50,7 +50,7 @@ class Quantiles:
 
     def weighted(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The values kept, rising, and how many each stands for; None if one each."""
-        values = np.concatenate([piece for pieces in self._levels for piece in pieces] or [[]])
+        values = np.concatenate([piece for pieces in self._levels for piece in pieces] or [np.empty(0)])
         if not self._error:
             values.sort()
             return values, None

@@ -43,7 +43,7 @@ def _feature(key: str, parts: Parts, dtype: str, in_lists: bool) -> tuple[Any, .
     levels, width = parts.levels, math.prod(parts.shape[1:])
     valid = levels[0].valid if levels else None
     if parts.known is not None:
-        valid = valid if levels else parts.known.any(axis=tuple(range(1, len(parts.shape))))
+        valid = valid if levels else parts.known_items()
         holes = ~parts.known if levels else ~parts.known & spread(valid, parts.shape)
         if holes.any():
             raise BadRows.at(parts.rows_where(holes), "an Example cannot hold a null within a list. Use fill_null.")

@@ -33,7 +33,8 @@ _AMOUNT = rf"(?:{_GROUPED}|\d+(?:[.,]\d+)?)"
 _SIGN = "[-+−]?"
 _CURRENCY = "(?:[$€£¥₹]|USD|EUR|GBP|CHF)"
 # A number with something on it: thousands marks, a currency, a unit, brackets or a minus at the end.
-_DRESSED = rf"^ *\(?{_SIGN}(?:{_CURRENCY}{_SPACE}?)?{_SIGN}{_AMOUNT}{_SPACE}?(?P<unit>%|{_CURRENCY}|[\pL°µ][\pL/²³]{{0,7}}|-)?\)? *$"
+_UNIT = rf"(?P<unit>%|{_CURRENCY}|[\pL°µ][\pL/²³]{{0,7}}|-)"
+_DRESSED = rf"^ *\(?{_SIGN}(?:{_CURRENCY}{_SPACE}?)?{_SIGN}{_AMOUNT}{_SPACE}?{_UNIT}?\)? *$"
 _ORDINAL = {"st", "nd", "rd", "th"}
 _TOTAL = re.compile(rb"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*")
 
@@ -211,7 +212,7 @@ def _date_spellings(column: _Column, options: Options, declared: bool) -> tuple[
     plain = [spelling for spelling in dates.PATTERNS if spelling not in ("day first", "month first")]
     candidates = [dates.Dates((*plain[:1], order, *plain[1:])) for order in orders]
     if not len(rows):
-        return [dates.Dates((), options.date_format) if options.date_format else dates.Dates(tuple(plain))], False
+        return [dates.Dates(tuple(plain), options.date_format)] * declared, False
     firsts = [value.strip() for value in text[:5].to_pylist()]
     if (
         options.date_format
@@ -238,7 +239,7 @@ def _date_spellings(column: _Column, options: Options, declared: bool) -> tuple[
     timed = column.matches(r"\d:\d\d", _WORD).any() or bool(
         fitting[0].format and re.search("%[HIMSf]", fitting[0].format)
     )
-    return fitting, timed
+    return fitting, bool(timed)
 
 
 def _settle_dates(columns: Sequence[_Column], options: Options, given: Schema) -> dict[str, tuple[dates.Dates, str]]:
@@ -271,8 +272,9 @@ def _check_no_total_row(source: CsvSource, sample: _Sample) -> None:
             raise DataError(f"{rows.locate(position)}: {problem}. To leave it out, pass skip_footer=1; to keep it, 0.")
 
 
-def infer_source(files: Sequence[File], layouts: Sequence[Layout], options: Options, on_error: str, given: Schema, *,
-                 complete: bool) -> CsvSource:  # fmt: skip
+def infer_source(
+    files: Sequence[File], layouts: Sequence[Layout], options: Options, on_error: str, given: Schema, *, complete: bool
+) -> CsvSource:
     """`given` holds some of the types or, if `complete`, all that are wanted."""
     stored = dict.fromkeys(name for names in dict.fromkeys(layout.names for layout in layouts) for name in names)
     for name, type_ in given.items():

@@ -11,8 +11,8 @@ from feedframe.errors import SchemaError, check_choice, check_integer
 
 # Missing, in a column that is not text. In a text column they are words like any other.
 NULL_WORDS = (
-    "NA", "N/A", "n/a", "na", "Na", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "null", "Null", "None", "none", "NaT",
-    "\\N", "?", "nan", "NaN",
+    "NA", "N/A", "n/a", "na", "Na", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "null", "Null", "None", "none",
+    "NaT", "\\N", "?", "nan", "NaN",
 )  # fmt: skip
 
 

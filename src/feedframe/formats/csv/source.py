@@ -40,8 +40,16 @@ class CsvSource(RecordSource):
     name = "read_csv"
     limit = limits.CSV_ROW_BYTES
 
-    def __init__(self, files: Sequence[File], layouts: Sequence[Layout], options: Options, on_error: str,
-                 schema: Schema, dates: Mapping[str, Dates], inferred: Collection[str]) -> None:  # fmt: skip
+    def __init__(
+        self,
+        files: Sequence[File],
+        layouts: Sequence[Layout],
+        options: Options,
+        on_error: str,
+        schema: Schema,
+        dates: Mapping[str, Dates],
+        inferred: Collection[str],
+    ) -> None:
         super().__init__(files, on_error)
         self.layouts, self.options, self.schema, self._dates = layouts, options, schema, dates
         self.footer = options.skip_footer or 0
@@ -71,8 +79,9 @@ class CsvSource(RecordSource):
             last = text[-1:]
         return Location(self.files[file].path, record, line, offset)
 
-    def decode_fields(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str],
-                      all_faults: bool) -> tuple[list[NativeColumn], list[Fault]]:  # fmt: skip
+    def decode_fields(
+        self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str], all_faults: bool
+    ) -> tuple[list[NativeColumn], list[Fault]]:
         numbers = {name: number for number, name in enumerate(columns)}
         used, shape_of_run = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
         shapes = [self._shapes[number] for number in used]

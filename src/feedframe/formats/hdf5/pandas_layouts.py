@@ -134,9 +134,9 @@ def _fixed(group: Any, series: bool, index: bool, encoding: str) -> tuple[int, l
     if series:
         return rows, [
             *fields,
-            (_name(_attribute(group, "name") or "values"), *_fixed_fields(group["values"], 1, encoding)),
+            (_name(_attribute(group, "name") or "values"), _fixed_fields(group["values"], 1, encoding)[0]),
         ]
-    found = {}
+    found: dict[str, Field] = {}
     for block in range(int(group.attrs["nblocks"])):
         names = _labels(group, f"block{block}_items", encoding)
         found |= dict(zip(names, _fixed_fields(group[f"block{block}_values"], len(names), encoding)))

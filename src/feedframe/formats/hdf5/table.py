@@ -74,6 +74,7 @@ def plain_fields(name: str, dataset: Any) -> Iterator[tuple[str, Field]]:
     """A column for the dataset, or for each member of its compound type."""
     import h5py
 
+    type_: Any
     for path, type_ in foreign.numpy_leaves(dataset.dtype, dataset.shape[1:]):
         leaf = foreign.numpy_member(np.zeros((0, *dataset.shape[1:]), dataset.dtype), path)
         decode: Any = None

@@ -51,7 +51,11 @@ class _Folder:
 
     def labels(self, leaf: Leaf) -> list[str] | None:
         file = self.file(f"{leaf.name.replace('/', '-')}.labels.txt") if leaf.kind == "classLabel" else None
-        return file and file.read().tobytes().decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
+        return (
+            None
+            if file is None
+            else file.read().tobytes().decode().replace("\r\n", "\n").removesuffix("\n").split("\n")
+        )
 
     def shards(self, info: Mapping[str, Any], split: Mapping[str, Any]) -> list[str]:
         count = len(split.get("shardLengths", ()))

@@ -113,8 +113,15 @@ class Feature(NamedTuple):
 
 
 class ExampleSource(TFRecordSource):
-    def __init__(self, files: Sequence[File], on_error: str, features: Mapping[str, Feature], *, sequence: bool = False,
-                 strict: bool = False) -> None:  # fmt: skip
+    def __init__(
+        self,
+        files: Sequence[File],
+        on_error: str,
+        features: Mapping[str, Feature],
+        *,
+        sequence: bool = False,
+        strict: bool = False,
+    ) -> None:
         super().__init__(files, on_error)
         self._features, self._sequence, self._strict = features, sequence, strict
         self.schema = {name: feature.type for name, feature in features.items()}
