@@ -19,7 +19,9 @@ for stored in (ff.read_tfrecord("a.tfrecord.gz"), ff.read_parquet("a.parquet")):
 
 
 def run(*command, cwd):
-    subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(list(map(str, command)), cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        sys.exit(done.stdout)
 
 
 def check(python, title, *requirements, then=None):
@@ -44,18 +46,17 @@ with tempfile.TemporaryDirectory() as dist:
         for title, requirement in {"wheel": wheel, "sdist": sdist, "git": f"git+file://{ROOT}"}.items():
             check(python, title, requirement)
         if number == 0:  # the oldest releases have no wheels for newer Pythons
-            bounds = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-            tests = [
-                ROOT / "tests" / f"test_{name}.py"
-                for name in ("csv", "csv_as_saved", "parquet", "numpy", "sparse", "order")
+            project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+            extras = [
+                bound for name in ("images", "hdf5", "genomics") for bound in project["optional-dependencies"][name]
             ]
-            oldest = [bound.replace(">=", "==") for bound in bounds]
-            check(
-                python,
-                "oldest dependencies",
-                wheel,
-                *oldest,
-                "pytest-timeout",
-                "hypothesis",
-                then=["-m", "pytest", *tests],
-            )
+            oldest = [bound.replace(">=", "==") for bound in project["dependencies"] + extras]
+            names = "csv csv_as_saved parquet numpy hdf5 images sparse fit dna order".split()
+            tests = [
+                "-m",
+                "pytest",
+                "-k",
+                "not original_reader",
+                *(ROOT / "tests" / f"test_{name}.py" for name in names),
+            ]
+            check(python, "oldest dependencies", wheel, *oldest, "pytest-timeout", "hypothesis", "tables", then=tests)

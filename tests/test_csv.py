@@ -164,3 +164,13 @@ def test_float32_is_rounded_once(read):
     texts = ["0.1", "16777217", "1.00000005960464477539062500001", "-0.0", "1e-3", "inf"]
     values = read("x\n" + "\n".join(texts), schema={"x": "float32"}).collect()["x"]
     assert values.tobytes() == np.array([0.1, 16777216, 1 + 2**-23, -0.0, 1e-3, np.inf], "f4").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [("Collected in May\nby hand\n", "no column in common"), ('{"x": 1, "y": 2}\n', "is JSON")]
+)
+def test_other_text_in_the_folder_does_not_become_rows(tmp_path, other, message):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n")
+    (tmp_path / "notes.txt").write_text(other)
+    with pytest.raises(ff.DataError, match=message):
+        ff.read_csv(tmp_path)

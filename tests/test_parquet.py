@@ -118,3 +118,11 @@ def test_damage_is_found_and_only_in_the_columns_asked_for(tmp_path):
     path.write_bytes(content[:-9])
     with pytest.raises(ff.DataError, match="cannot be read as Parquet"):
         ff.read_parquet(path)
+
+
+def test_a_delta_table_is_refused(tmp_path):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "deleted.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / f"{0:020}.json").write_text("{}")
+    with pytest.raises(ff.DataError, match="Delta table"):
+        ff.read_parquet(tmp_path)

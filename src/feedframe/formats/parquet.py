@@ -19,11 +19,12 @@ from feedframe.schema import ColumnType, Dense, Schema, Unsupported, item_of, ne
 from feedframe.sources import magic
 from feedframe.sources.blocks import MOST_LANES, BlockTable, even_blocks, join_blocks
 from feedframe.sources.files import File, FileObject, LocalFile, merged
-from feedframe.sources.paths import Paths, find_files
+from feedframe.sources.paths import SIDECARS, Paths, find_files
 from feedframe.sources.tables import Cursors, TableFiles
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the rest take 8, text for its offset
 _PAGE_BYTES = 1 << 20  # what a reader that is part way through a row group holds of each column
+_NOT_DATA = rf"(?!\d{{20}}\.json$)(?:{SIDECARS})"  # a Delta table's log is listed, so that it can be refused
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -216,7 +217,7 @@ def read_parquet(
 ) -> Frame:
     """Parquet files. A struct gives a column for each member (`point.x`), and a folder `year=2024` a column `year`."""
     given = [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else list(paths)
-    files = find_files(given if isinstance(paths, Iterator) else paths, storage_options)
+    files = find_files(given if isinstance(paths, Iterator) else paths, storage_options, ignore=_NOT_DATA)
     if any("/_delta_log/" in file.path for file in files):
         raise DataError("This is a Delta table, whose folder also holds deleted rows. Pass the list of its live files.")
     partitions = {file.path: _partitions(file, list(map(str, given))) for file in files}

@@ -23,6 +23,8 @@ _SIGNATURES = {
     b"\x89PNG": "image",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\xfd7zXZ\x00": "xz",
+    b'{"': "json",
+    b'[{"': "json",
     b"version https://git-lfs": "lfs",
 }
 _EXPLANATIONS = {
@@ -32,6 +34,7 @@ _EXPLANATIONS = {
     "npy": "a NumPy array. Use read_numpy",
     "zip": "a zip archive. Use read_numpy for .npz, save a spreadsheet as CSV, and unpack anything else",
     "image": "an image. Use read_images",
+    "json": "JSON. Read it with Polars or DuckDB, and pass the result to from_arrow",
     "lfs": "a Git LFS pointer, which is text standing in for the data. Run `git lfs pull`",
     **{name: f"compressed with {name}. Unpack it, or use gzip" for name in ("zstd", "xz", "bzip2")},
 }

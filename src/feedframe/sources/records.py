@@ -11,7 +11,6 @@ import numpy as np
 
 from feedframe.columns.layout import Columns, offsets_of
 from feedframe.columns.rows import empty
-from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
 from feedframe.limits import Limit
 from feedframe.sources.blocks import BlockTable, growing
@@ -109,7 +108,7 @@ class RecordSource(Stored):
         return f"{self.name}({describe_files(self.files)})"
 
     def fingerprint(self) -> str:
-        return digest(fingerprint_files(self.files), self.footer)
+        return fingerprint_files(self.files)
 
     def _identity(self) -> str | None:
         framings = [self.framing(file) for file in range(len(self.files))]

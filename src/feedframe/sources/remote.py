@@ -157,14 +157,13 @@ class RemoteFile(File):
         failure: BaseException = ConnectionError("the answer was cut short")
         pending.clear()
         for (start, end, place), answer in zip(requests, answers):
-            if not isinstance(answer, bytes):
-                answer, failure = b"", answer
-            if len(answer) > end - start:
+            failure, data = (answer, b"") if isinstance(answer, BaseException) else (failure, answer)
+            if len(data) > end - start:
                 self._check_unchanged()
                 raise DataError(f"The server of {self} ignores requests for a range of bytes. Download it first.")
-            out[place : place + len(answer)] = np.frombuffer(answer, np.uint8)
-            if start + len(answer) < end:
-                pending.append((start + len(answer), end, place + len(answer)))
+            out[place : place + len(data)] = np.frombuffer(data, np.uint8)
+            if start + len(data) < end:
+                pending.append((start + len(data), end, place + len(data)))
         if pending:
             if not isinstance(failure, FileNotFoundError):
                 self._check_unchanged()

@@ -75,6 +75,14 @@ def find_layouts(files: Sequence[File], options: Options, schema_names: list[str
         for name in layout.names if shared.pop(layout.names, None) else ():
             if (other := spellings.setdefault(name.casefold(), name)) != name and other not in layout.names:
                 raise DataError(f"{file} has a column {name!r} where another file has {other!r}. Pass names=.")
+    (first, names), *others = [(f, set(layout.names)) for f, layout in zip(files, layouts) if layout.names] or [
+        (files[0], set())
+    ]
+    for file, other_names in others:
+        if names.isdisjoint(other_names):
+            raise DataError(
+                f"{file} has no column in common with {first}. If it is not data, leave it out with a glob."
+            )
     return layouts
 
 

@@ -12,6 +12,7 @@ from feedframe import _native, limits
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.layout import Column, Columns, Parts, join
+from feedframe.digest import digest
 from feedframe.errors import BadRows, Fault, Location, SchemaError
 from feedframe.formats.csv.dates import Dates, parse_column
 from feedframe.formats.csv.layout import Layout, open_text
@@ -68,6 +69,10 @@ class CsvSource(RecordSource):
 
     def framing(self, file: int) -> Any:
         return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding
+
+    def fingerprint(self) -> str:
+        which_rows = [layout.start for layout in self.layouts], self.footer, self.options.skip_empty_rows is False
+        return digest(super().fingerprint(), which_rows)
 
     def decoding(self) -> Any:
         return repr(self.options), self._shapes, self._dates, self._field_types
