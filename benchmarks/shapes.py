@@ -1,6 +1,7 @@
 """Jobs beyond the main ones, beside tf.data's faster layout; ten times the data; and the import."""
 
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -94,9 +95,11 @@ def scale(root, times):
 
 
 def import_seconds(modules):
+    with_bytecode = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as an installed package has
+
     def once():
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True, env=with_bytecode)
         return time.perf_counter() - start
 
     return min(once() for _ in range(7))

@@ -1,5 +1,6 @@
 #include "example.h"
 
+#include <deque>
 #include <unordered_map>
 
 #include "framing.h"
@@ -28,7 +29,7 @@ struct Entry {
   }
 };
 
-[[gnu::noinline]] Entry read_unusual_entry(Bytes message) {
+Entry read_entry(Bytes message) {
   Entry entry{{}, message, true};
   for (Fields field(message); field.next();) {
     if (field.is(1, kLength)) entry.key = field.bytes();
@@ -36,15 +37,25 @@ struct Entry {
   return entry;
 }
 
-[[gnu::always_inline]] inline Entry read_entry(Bytes message) {
-  size_t size = message.size();
-  if (size >= 4 && size < 128 && message[0] == 0x0a && message[1] <= size - 4) [[likely]] {
-    size_t key = message[1];
-    if (message[2 + key] == 0x12 && message[3 + key] == size - key - 4) [[likely]] {
-      return {message.subspan(2, key), message.subspan(4 + key), false};
+// Calls visit(entry) for each entry of a map. Short ones of a key and then a value, which is what every writer makes
+// of most, are taken apart on the spot.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_in_map(Bytes map, Visit visit) {
+  for (const uint8_t *at = map.data(), *end = at + map.size(); at < end;) {
+    if (end - at >= 6 && (load<uint32_t>(at) & 0x00ff80ff) == 0x000a000a) [[likely]] {
+      const size_t size = at[1], key = at[3];
+      if (size + 2 <= static_cast<size_t>(end - at) && key + 4 <= size &&
+          load<uint16_t>(at + 4 + key) == (0x12 | (size - key - 4) << 8)) [[likely]] {
+        visit(Entry{{at + 4, key}, {at + 6 + key, size - key - 4}, false});
+        at += 2 + size;
+        continue;
+      }
     }
+    Fields field({at, end});
+    field.next();
+    if (field.is(1, kLength)) visit(read_entry(field.bytes()));
+    at = field.rest();
   }
-  return read_unusual_entry(message);
 }
 
 // Whether an Example's unknown second field is a SequenceExample's feature lists, which must not vanish unseen.
@@ -67,9 +78,7 @@ bool for_each_entry(Bytes payload, bool sequence, bool strict, Visit visit) {
       if (strict && holds_feature_lists(map.bytes())) throw Fault{"sequence"};
     } else if (in_lists || map.is(1, kLength)) {
       found = true;
-      for (Fields field(map.bytes()); field.next();) {
-        if (field.is(1, kLength)) visit(in_lists, read_entry(field.bytes()));
-      }
+      for_each_in_map(map.bytes(), [&](const Entry& entry) __attribute__((always_inline)) { visit(in_lists, entry); });
     }
   }
   return found;
@@ -156,11 +165,11 @@ class Keys {
   struct Slot {
     std::string_view key;
     bool in_lists;
-    size_t next = 0;  // the slot that followed this one last time: writers keep to one order
+    Slot* next = nullptr;  // the one that followed it last time: writers keep to one order
     size_t row = SIZE_MAX;
     Entry entry{};
   };
-  std::vector<Slot> slots;
+  std::deque<Slot> slots;
 
   size_t add(bool in_lists, std::string_view key) {
     numbers_[in_lists].emplace(key, slots.size());
@@ -175,21 +184,25 @@ class Keys {
   // Files the entry under its key; on_new(in_lists, key) hears of a key before it is added.
   template <class OnNew>
   [[gnu::always_inline]] void put(size_t row, bool in_lists, const Entry& entry, OnNew on_new) {
-    size_t number = slots.empty() ? SIZE_MAX : slots[last_].next;
-    if (number == SIZE_MAX || slots[number].in_lists != in_lists || !same(slots[number].key, entry.key)) [[unlikely]] {
-      number = look_up(in_lists, as_text(entry.key));
-      if (number == SIZE_MAX) {
-        on_new(in_lists, as_text(entry.key));
-        number = add(in_lists, as_text(entry.key));
-      }
-      slots[last_].next = number;
+    Slot* slot = last_->next;
+    if (!slot || slot->in_lists != in_lists || !same(slot->key, entry.key)) [[unlikely]] {
+      slot = last_->next = find(in_lists, as_text(entry.key), on_new);
     }
-    last_ = number;
-    slots[number].row = row;
-    slots[number].entry = entry;
+    last_ = slot;
+    slot->row = row;
+    slot->entry.body = entry.body;
+    slot->entry.whole = entry.whole;
   }
 
  private:
+  template <class OnNew>
+  [[gnu::noinline]] Slot* find(bool in_lists, std::string_view key, OnNew on_new) {
+    size_t number = look_up(in_lists, key);
+    if (number != SIZE_MAX) return &slots[number];
+    on_new(in_lists, key);
+    return &slots[add(in_lists, key)];
+  }
+
   // Most keys are too short to repay a call to memcmp.
   static bool same(std::string_view known, Bytes key) {
     size_t size = key.size();
@@ -203,7 +216,8 @@ class Keys {
   }
 
   std::unordered_map<std::string_view, size_t> numbers_[2];
-  size_t last_ = 0;
+  Slot start_{};
+  Slot* last_ = &start_;
 };
 
 class Decoder {
@@ -215,7 +229,8 @@ class Decoder {
       const FeatureSpec& spec = specs[i];
       keys_.add(spec.in_lists, spec.key);
       if (spec.kind == Kind::kNone) continue;
-      wanted_.push_back(i);
+      wanted_.push_back(
+          {i, &keys_.slots[i], &columns[i].values, spec.width == 1 && !spec.in_lists ? spec.kind : Kind::kNone});
       if (spec.kind == Kind::kBytes) columns[i].text_offsets.push(0);
       if (spec.in_lists || spec.width < 0) columns[i].row_offsets.push(0);
       if (spec.in_lists && spec.width < 0) columns[i].step_offsets.push(0);
@@ -224,44 +239,52 @@ class Decoder {
   }
 
   void decode(size_t row, Bytes payload, bool sequence, bool strict) {
-    for_each_entry(payload, sequence, strict, [&](bool in_lists, const Entry& entry) {
+    for_each_entry(payload, sequence, strict, [&](bool in_lists, const Entry& entry) __attribute__((always_inline)) {
       keys_.put(row, in_lists, entry, [&](bool in_lists, std::string_view key) {
         if (strict || keys_.look_up(!in_lists, key) < specs_.size()) {
           throw Fault{in_lists ? "new_list" : "new_key", std::string(key)};
         }
       });
     });
-    for (size_t i : wanted_) {
-      const Keys::Slot& slot = keys_.slots[i];
+    for (const Wanted& wanted : wanted_) {
+      const size_t i = wanted.number;
+      const Keys::Slot& slot = *wanted.slot;
       if (slot.row != row) {
         add_null(i, row);
       } else if (slot.in_lists) {
         add_steps(i, slot.entry);
-      } else if (!add_usual_scalar(i, slot.entry)) {
+      } else if (!add_usual_scalar(wanted, slot.entry)) {
         add_feature(i, row, slot.entry);
       }
     }
   }
 
  private:
+  struct Wanted {
+    size_t number;
+    const Keys::Slot* slot;
+    Buffer<uint8_t>* values;
+    Kind scalar;  // kNone unless it has one value in each row
+  };
+
   static size_t item_bytes(Kind kind) { return kind == Kind::kInt64 ? 8 : kind == Kind::kFloat ? 4 : 0; }
   static void extend(Buffer<int64_t>& offsets, int64_t count) { offsets.push(offsets[offsets.size() - 1] + count); }
 
   // One packed number, as every writer encodes it.
-  bool add_usual_scalar(size_t i, const Entry& entry) {
-    const FeatureSpec& spec = specs_[i];
+  bool add_usual_scalar(const Wanted& wanted, const Entry& entry) {
     const uint8_t* at = entry.body.data();
     size_t size = entry.body.size();
-    if (spec.width != 1 || entry.whole || size < 5 || limit_ - at < 12) return false;
-    uint32_t head = (static_cast<uint32_t>(spec.kind) << 3 | kLength) | (size - 2) << 8 | 0x0a << 16 | (size - 4) << 24;
+    if (entry.whole || size < 5 || limit_ - at < 12) return false;
+    uint32_t head =
+        (static_cast<uint32_t>(wanted.scalar) << 3 | kLength) | (size - 2) << 8 | 0x0a << 16 | (size - 4) << 24;
     if (load<uint32_t>(at) != head) return false;
-    if (spec.kind == Kind::kFloat && size == 8) {
-      columns_[i].values.append(at + 4, 4);
+    if (wanted.scalar == Kind::kFloat && size == 8) {
+      wanted.values->append(at + 4, 4);
       return true;
     }
     auto [value, value_size] = wire::varint_in_word(load<uint64_t>(at + 4));
-    if (spec.kind != Kind::kInt64 || value_size != size - 4 || value_size > 8) return false;
-    columns_[i].values.append(&value, 8);
+    if (wanted.scalar != Kind::kInt64 || value_size != size - 4 || value_size > 8) return false;
+    wanted.values->append(&value, 8);
     return true;
   }
 
@@ -302,7 +325,7 @@ class Decoder {
   std::vector<Column>& columns_;
   const size_t rows_;
   const uint8_t* const limit_;
-  std::vector<size_t> wanted_;
+  std::vector<Wanted> wanted_;
   Keys keys_;
   Feature feature_;
 };

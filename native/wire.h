@@ -46,6 +46,8 @@ class Fields {
   Type type() const { return static_cast<Type>(tag_ & 7); }
   // The value as stored, less its tag and length.
   Bytes bytes() const { return bytes_; }
+  // Where the next field starts.
+  const uint8_t* rest() const { return at_; }
   uint64_t varint() const {
     const uint8_t* at = bytes_.data();
     return read_varint(at, at + bytes_.size());
