@@ -39,7 +39,8 @@ Spans split_both_ways(Bytes bytes, Split split) {
   split(bytes, 0, true, whole);
   split(bytes.first(bytes.size() / 2), 0, false, pieces);
   split(bytes, pieces.consumed, true, pieces);
-  require(std::ranges::equal(view(whole.starts), view(pieces.starts)) && std::ranges::equal(view(whole.ends), view(pieces.ends)),
+  require(std::ranges::equal(view(whole.starts), view(pieces.starts)) &&
+              std::ranges::equal(view(whole.ends), view(pieces.ends)),
           "records do not depend on the size of reads");
   return whole;
 }
@@ -80,7 +81,8 @@ void examples(Bytes input, bool sequence) {
     std::vector<FeatureColumn> columns;
     for (size_t i = 0; i < specs.size(); ++i) {
       Column& c = first.columns[i];
-      columns.push_back({specs[i], view(c.values), view(c.text_offsets), view(c.step_offsets), view(c.row_offsets), view(c.valid)});
+      columns.push_back(
+          {specs[i], view(c.values), view(c.text_offsets), view(c.step_offsets), view(c.row_offsets), view(c.valid)});
     }
     Encoded again = encode_examples(columns, 1);
     Decoded second = decode_examples(records_of(again, second_bytes).records, specs, sequence, true, true);
@@ -93,7 +95,8 @@ void examples(Bytes input, bool sequence) {
 
 void tensor(Bytes input) {
   const int64_t offsets[] = {0, static_cast<int64_t>(input.size())};
-  for (TensorType type : {TensorType{1, 4, 5, 4}, {2, 8, 6, 8}, {4, 1, 7, 0}, {7, 0, 8, 0}, {8, 8, 9, 4}, {9, 8, 10, 0}}) {
+  for (TensorType type :
+       {TensorType{1, 4, 5, 4}, {2, 8, 6, 8}, {4, 1, 7, 0}, {7, 0, 8, 0}, {8, 8, 9, 4}, {9, 8, 10, 0}}) {
     Decoded out = decode_tensors(input, offsets, {}, type, 1 << 16);
     const Column& values = out.columns[0];
     require(!out.faults.empty() || !type.item_bytes || values.values.size() == values.row_offsets[1] * type.item_bytes,
@@ -105,9 +108,15 @@ void csv(Bytes input) {
   if (input.size() < 2) return;
   uint8_t options = input[0], types = input[1];
   Bytes text = input.subspan(2);
-  Dialect dialect{static_cast<uint8_t>(",;\t "[options & 3]), options & 4 ? -1 : '"', options & 8 ? '#' : -1, bool(options & 16), bool(options & 32), types > 127};
+  Dialect dialect{static_cast<uint8_t>(",;\t "[options & 3]),
+                  options & 4 ? -1 : '"',
+                  options & 8 ? '#' : -1,
+                  bool(options & 16),
+                  bool(options & 32),
+                  types > 127};
   Spelling spelling{static_cast<uint8_t>(options & 64 ? ',' : '.'), options & 128 ? '\'' : -1, {"?"}, {"NA"}};
-  Spans spans = split_both_ways(text, [&](Bytes bytes, size_t start, bool final, Spans& out) { split_csv(bytes, start, final, dialect, out); });
+  Spans spans = split_both_ways(
+      text, [&](Bytes bytes, size_t start, bool final, Spans& out) { split_csv(bytes, start, final, dialect, out); });
   std::vector<FieldType> columns{FieldType(types % 7), FieldType(types / 7 % 7), FieldType::kText};
   Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}};
   decode_csv(AllRecords(text, view(spans.starts), view(spans.ends)).records, {layout}, {}, columns, spelling, true);
