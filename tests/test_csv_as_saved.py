@@ -125,3 +125,17 @@ def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
     assert read('n,s\n1,""\n2,\n')["s"].to_pylist() == [None, None]  # with no text at all, a column of nulls
     assert read('n,s\n1,""\n2,\n3,x\n')["s"].to_pylist() == ["", None, "x"]
     assert read('"n","s"\n"1",""\n"3","x"\n')["s"].to_pylist() == [None, "x"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name\nSmith, J\nLee, A\nKim, B\n", "line 1 could be a title, or the header.*skip_rows="),
+        ("a,\nx,y\nz,w\n", "line 1 could be a title, or the header"),
+        ("a,b\nx,y\na,b\nz,w\n", "line 3.*the header is repeated"),
+        ("id\n9007199254740993\n0.5\n", "line 2.*would be rounded"),
+    ],
+)
+def test_nothing_is_guessed_without_evidence(read, content, message):
+    with pytest.raises(ff.DataError, match=message):
+        read(content)

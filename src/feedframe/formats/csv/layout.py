@@ -24,6 +24,7 @@ _HEAD_ROWS = 40
 _MOST_TITLE_ROWS = 20
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _SEP_LINE = re.compile(rb'(?i)"?sep=([^\r\n"])"?[,;\t]*(\r\n|\r|\n)')
+_FIGURES = re.compile(rb"\s*[-+]?\d")
 _NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -199,6 +200,13 @@ def _title_rows(rows: Sequence[_Row], width: int, header: bool) -> int:
     return count if count <= _MOST_TITLE_ROWS else 0
 
 
+def _is_set_off(head: _Head, title: _Row, header: _Row, rest: Sequence[_Row]) -> bool:
+    """Whether an empty line sets the table off, or it has figures, by which a row of data would be told."""
+    if len(_LINE_END.findall(head.text, title.end, header.start)) > 1:
+        return True
+    return any(_FIGURES.match(field) for row in [header, *rest] for field in row.fields)
+
+
 def _looks_like_data(first: _Row, rest: Sequence[_Row]) -> bool:
     numbers = [field for field in first.fields if _is_number(field)]
     if len(numbers) > 1 and all(n.strip().isdigit() for n in numbers):
@@ -227,6 +235,11 @@ def _find_layout(file: File, options: Options, schema_names: list[str] | None) -
         return Layout(dialect, head.start, options.names or ())
     width, _ = _usual_width(rows)
     titles = 0 if options.skip_rows is not None else _title_rows(rows, width, options.header)
+    if titles and options.header and not _is_set_off(head, rows[titles - 1], rows[titles], rows[titles + 1 :]):
+        raise DataError(
+            f"{head.line_of(rows[0])} could be a title, or the header. Say how many lines are above the header, as in "
+            f"skip_rows={titles} or skip_rows=0, and pass delimiter= if there is only one column."
+        )
     first, *rest = rows = rows[titles:]
     reach = max(row.reach for row in rows if len(row.fields) == width or row is first)
     if options.header:
