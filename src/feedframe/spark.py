@@ -51,12 +51,6 @@ def _record(options: Mapping[str, str]) -> str:
     return _RECORDS[said.lower()]
 
 
-def _arrow_schema(schema: Any) -> pa.Schema:
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    return to_arrow_schema(schema, timezone="UTC")
-
-
 class _TFRecord(datasource.DataSource):
     @classmethod
     def name(cls) -> str:
@@ -68,7 +62,7 @@ class _TFRecord(datasource.DataSource):
         types = (
             None
             if schema is None or record == "bytes"
-            else {f.name: arrow.type_from_arrow(f.type) for f in _arrow_schema(schema)}
+            else {f.name: arrow.type_from_arrow(f.type) for f in tasks.as_arrow_schema(schema)}
         )
         return read_tfrecord(paths, record=record, schema=types, on_error=self.options.get("onError", "raise"))
 
@@ -84,7 +78,7 @@ class _TFRecord(datasource.DataSource):
         )
 
     def writer(self, schema: Any, overwrite: bool) -> _Writer:
-        return _Writer(self.options, _arrow_schema(schema), overwrite)
+        return _Writer(self.options, tasks.as_arrow_schema(schema), overwrite)
 
 
 class _Reader(datasource.DataSourceReader):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,13 @@ def spark_schema(plan: Plan) -> Any:
     return require("pyspark.sql.pandas.types", "spark").from_arrow_schema(pa.schema(fields), prefer_timestamp_ntz=True)
 
 
+def as_arrow_schema(schema: Any) -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    needs_zone = "timezone" in inspect.signature(to_arrow_schema).parameters  # Spark 4.0 assumes UTC
+    return to_arrow_schema(schema, timezone="UTC") if needs_zone else to_arrow_schema(schema)
+
+
 def partitions(plan: Plan, task_bytes: int) -> list[tuple[int, int]]:
     """Ranges of blocks. A plain file may be cut anywhere; a compressed one stays whole."""
     with Workers() as workers:
@@ -49,9 +57,7 @@ def partitions(plan: Plan, task_bytes: int) -> list[tuple[int, int]]:
 
 
 def read_partition(plan: Plan, blocks: tuple[int, int], schema: Any) -> Iterator[pa.RecordBatch]:
-    from pyspark.sql.pandas.types import to_arrow_schema
-
-    ours, theirs = arrow_schema(plan.schema), to_arrow_schema(schema, timezone="UTC")
+    ours, theirs = arrow_schema(plan.schema), as_arrow_schema(schema)
 
     def windows(reading: Reading) -> Iterator[Window]:
         return map(reading.load, consecutive(reading.table, *blocks, growing(STREAM_BYTES)))
