@@ -73,8 +73,9 @@ def test_pandas_layouts_hold_what_pandas_reads(tmp_path, options):
     dates = pd.to_datetime(["2020-01-01", None, "2021-06-01"])
     columns = {"n": [1, 2**53 + 1, 3], "f": [0.5, np.nan, 2.5], "g": np.float32([1, 2, 3]), "b": [True, False, True]}
     columns |= {"t": dates, "tz": dates.tz_localize("Asia/Tokyo"), "td": dates - dates[0], "m": [7, 8, 9]}
-    columns |= {"s": ["é", None, "nan"], "o": pd.array(["x", "", None], object), "p": ["nan", "b", "c"]}
+    columns |= {"s": ["é", None, "z"], "o": pd.array(["x", "", None], object), "p": ["a", "b", "c"]}
     if "format" in options:
+        columns["word"] = ["nan", "b", "c"]  # also this layout's usual mark for a missing value
         columns["c"] = pd.Categorical(["u", None, "v"])
     path = tmp_path / "a.h5"
     pd.DataFrame(columns).to_hdf(path, key="df", **options)

@@ -169,7 +169,8 @@ class DNARecordsReader:
             with reading(file, "DNARecords metadata"):
                 if key.endswith("sc"):
                     return pandas.read_json(io.BytesIO(file.read().tobytes()))
-                tables.append(pq.ParquetFile(FileObject(file)).read(use_threads=False))
+                part = pq.ParquetFile(FileObject(file))
+                tables.append(part.read(use_threads=False) if part.num_row_groups else part.schema_arrow.empty_table())
             if taste and len(tables[-1]):
                 break
         if not tables:
