@@ -13,9 +13,7 @@ for workload, results in json.loads(Path(sys.argv[1], "throughput.json").read_te
     ratios[label] = results["feedframe"]["rows_per_s"] / max(peers)
 
 figure = Figure(figsize=(7, 2.8), layout="constrained")
-axes = figure.add_subplot(
-    xlabel="rows a second, as a multiple of tf.data's faster layout (one shuffled epoch, 2 cores)"
-)
+axes = figure.add_subplot(xlabel="rows a second over tf.data's (one shuffled epoch, 2 cores)")
 labels = sorted(ratios, key=ratios.get)
 axes.bar_label(axes.barh(labels, [ratios[label] for label in labels], color="#4c78c8"), fmt="%.1fx", padding=3)
 axes.axvline(1, color="grey", linestyle="--")
