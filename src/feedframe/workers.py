@@ -98,3 +98,9 @@ class Workers:
         if len(todo) == 1 or self.threads == 1:
             return [timed(item) for item in todo]
         return [future.result() for future in [self.submit(timed, item) for item in todo]]
+
+
+def map_files(task: Callable[[T], R], items: Iterable[T], *, remote: bool) -> list[R]:
+    """A small read for each item, outside any pass: on this thread, or on many if the files are remote."""
+    with Workers(_REMOTE_THREADS if remote else 1) as workers:
+        return workers.map(task, items)

@@ -20,7 +20,7 @@ from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.contract import Reader, RowNumbers, Rows, Stored
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.paths import SIDECARS, Paths, find_files
-from feedframe.workers import Workers
+from feedframe.workers import Workers, map_files
 
 _NOT_IMAGES = SIDECARS + r"|.*\.(txt|csv|tsv|xml|html?|py|ipynb|sh|log|zip|tar|gz|mat|np[yz]|pkl|pt|parquet|cache)"
 
@@ -69,9 +69,8 @@ class _Files(Stored):
                 return Fault(row, str(error).replace(str(self.files[numbers[row]]), "the file", 1))
             return None
 
-        with Workers(1) as single, single.for_reading(remote=self._remote) as workers:
-            if faults := list(filter(None, workers.map(read, range(len(numbers))))):
-                raise BadRows(faults)
+        if faults := list(filter(None, map_files(read, range(len(numbers)), remote=self._remote))):
+            raise BadRows(faults)
         return text_array(data, offsets)
 
 

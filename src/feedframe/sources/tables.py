@@ -20,7 +20,7 @@ from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_sche
 from feedframe.sources.blocks import BlockTable, join_blocks
 from feedframe.sources.contract import Source
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
-from feedframe.workers import Workers
+from feedframe.workers import map_files
 
 Cursors = dict[Any, Any]  # what one pass keeps open between reads, the least recently used first
 _MOST_CURSORS = 128
@@ -81,8 +81,7 @@ class TableFiles(Source):
             with reading(file, format_name):
                 return open_table(file)
 
-        with Workers(1) as single, single.for_reading(remote=self._remote) as workers:
-            self._parts = workers.map(table_of, files)
+        self._parts = map_files(table_of, files, remote=self._remote)
         self._first_rows = offsets_of([table.rows for table in self._parts])
         given = {*(schema or ()), *(overrides or ())}
         self.schema = choose_schema(self._stored_schema(lambda n: n not in given and schema is None), schema, overrides)

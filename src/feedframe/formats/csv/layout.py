@@ -16,7 +16,7 @@ from feedframe.formats.csv.options import Options, code_of
 from feedframe.sources import magic
 from feedframe.sources.files import File, any_remote
 from feedframe.sources.streams import Recoded, Stream, open_stream
-from feedframe.workers import Workers
+from feedframe.workers import map_files
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 15
@@ -67,8 +67,7 @@ def open_text(file: File, encoding: str) -> Stream:
 
 
 def find_layouts(files: Sequence[File], options: Options, schema_names: list[str] | None) -> list[Layout]:
-    with Workers(1) as single, single.for_reading(remote=any_remote(files)) as workers:
-        layouts = workers.map(lambda file: _find_layout(file, options, schema_names), files)
+    layouts = map_files(lambda file: _find_layout(file, options, schema_names), files, remote=any_remote(files))
     shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # ten thousand files need not each hold their own names
     layouts = [layout._replace(names=shared.setdefault(layout.names, layout.names)) for layout in layouts]
     spellings: dict[str, str] = {}
