@@ -6,6 +6,7 @@
 #include "../native/csv_decode.h"
 #include "../native/encode.h"
 #include "../native/framing.h"
+#include "../native/survey.h"
 #include "../native/tensor.h"
 
 using namespace feedframe;

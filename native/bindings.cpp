@@ -16,6 +16,7 @@
 #include "gather.h"
 #include "permutation.h"
 #include "resize.h"
+#include "survey.h"
 #include "tensor.h"
 
 namespace nb = nanobind;

@@ -8,15 +8,27 @@ namespace {
 size_t varint_size(uint64_t value) { return (std::bit_width(value | 1) + 6) / 7; }
 size_t field_size(size_t content) { return 1 + varint_size(content) + content; }
 
+// Whole words are stored, and what follows writes over their excess. A record needs this much room after it.
+constexpr size_t kSlack = 16;
+
 uint8_t* put_varint(uint8_t* at, uint64_t value) {
+  if (value >> 56 == 0) [[likely]] {  // with no branch on its size, which varies from value to value
+    const size_t size = varint_size(value);
+    uint64_t bits = (value & 0x000000000fffffff) | (value << 4 & 0x0fffffff00000000);
+    bits = (bits & 0x00003fff00003fff) | (bits << 2 & 0x3fff00003fff0000);
+    bits = (bits & 0x007f007f007f007f) | (bits << 1 & 0x7f007f007f007f00);
+    bits |= uint64_t{0x0080808080808080} >> (64 - 8 * size);
+    std::memcpy(at, &bits, 8);
+    return at + size;
+  }
   for (; value >= 0x80; value >>= 7) *at++ = value | 0x80;
   *at++ = value;
   return at;
 }
 
 uint8_t* put_head(uint8_t* at, int number, size_t content) {
-  *at++ = number << 3 | 2;
-  return put_varint(at, content);
+  at[0] = number << 3 | 2, at[1] = content;
+  return content < 0x80 ? at + 2 : put_varint(at + 1, content);
 }
 
 uint8_t* put_bytes(uint8_t* at, const void* bytes, size_t size) {
@@ -45,6 +57,9 @@ class EntryWriter {
   explicit EntryWriter(const FeatureColumn& column) : column_(column), kind_(column.spec.kind) {
     count_ = kind_ == Kind::kBytes ? std::max<size_t>(column.text_offsets.size(), 1) - 1
                                    : column.values.size() / (kind_ == Kind::kFloat ? 4 : 8);
+    const std::string& key = column.spec.key;
+    usual_ = column.spec.width == 1 && !in_lists() && kind_ != Kind::kBytes && key.size() <= 100;
+    if (usual_) std::memcpy(padded_key_, key.data(), key.size());
   }
 
   bool in_lists() const { return column_.spec.in_lists; }
@@ -53,6 +68,19 @@ class EntryWriter {
   size_t measure(size_t row) {
     entry_ = 0;
     if (row < column_.valid.size() && !column_.valid[row]) return 0;
+    if (usual_ && row < count_) [[likely]] {
+      lists_.first = row;
+      run_ = kind_ == Kind::kFloat ? 4 : varint_size(integer(row));
+      entry_ = column_.spec.key.size() + run_ + 8;
+      return entry_ + 2;
+    }
+    return measure_any(row);
+  }
+
+  uint8_t* write(uint8_t* at) const { return !entry_ ? at : usual_ ? write_usual(at) : write_any(at); }
+
+ private:
+  [[gnu::noinline]] size_t measure_any(size_t row) {
     if (in_lists()) {
       lists_ = range_of(column_.row_offsets, -1, row, SIZE_MAX);
       value_ = 0;
@@ -66,8 +94,19 @@ class EntryWriter {
     return field_size(entry_);
   }
 
-  uint8_t* write(uint8_t* at) const {
-    if (!entry_) return at;
+  uint8_t* write_usual(uint8_t* at) const {
+    const size_t key = column_.spec.key.size(), row = lists_.first;
+    const uint32_t entry_and_key = 0x000a000a | entry_ << 8 | key << 24;
+    // Three heads, of a tag and a length each: the Feature, its list, and the packed run.
+    const uint64_t heads = 0x000a02020412 + 0x010001000100 * run_ + (static_cast<uint64_t>(kind_) << 19);
+    std::memcpy(at, &entry_and_key, 4);
+    for (size_t i = 0; i < key; i += 16) std::memcpy(at + 4 + i, padded_key_ + i, 16);
+    std::memcpy(at + 4 + key, &heads, 8);
+    at += 10 + key;
+    return kind_ == Kind::kFloat ? put_bytes(at, &column_.values[4 * row], 4) : put_varint(at, integer(row));
+  }
+
+  [[gnu::noinline]] uint8_t* write_any(uint8_t* at) const {
     const std::string& key = column_.spec.key;
     at = put_head(put_head(at, 1, entry_), 1, key.size());
     at = put_head(put_bytes(at, key.data(), key.size()), 2, value_);
@@ -79,7 +118,6 @@ class EntryWriter {
     return at;
   }
 
- private:
   Range values_of(size_t list) const {
     return range_of(in_lists() ? column_.step_offsets : column_.row_offsets, column_.spec.width, list, count_);
   }
@@ -115,12 +153,15 @@ class EntryWriter {
   const FeatureColumn& column_;
   const Kind kind_;
   size_t count_;
+  bool usual_;  // one number in each row, under a key so short that every length takes one byte
+  uint8_t padded_key_[112] = {};
   Range lists_{};
   size_t entry_ = 0, value_ = 0, run_ = 0;
 };
 
 template <class Write>
 void add_record(Encoded& out, size_t payload, Write write) {
+  out.bytes.reserve(payload + kFramingBytes + kSlack);
   uint8_t* record = out.bytes.grow(payload + kFramingBytes);
   write(record + kHeaderBytes);
   frame_payload(record, payload);

@@ -45,13 +45,18 @@ Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill
     widest = std::max<size_t>(widest, width);
   }
   Buffer<uint8_t> filler, out;
-  for (size_t i = 0; i < widest; ++i) filler.append(fill.data(), item);
+  const bool zeros = std::ranges::all_of(fill, [](uint8_t byte) { return byte == 0; });
+  for (size_t i = 0; !zeros && i < widest; ++i) filler.append(fill.data(), item);
   out.reserve(total * item);
   for (size_t i = 0; i < widths.size(); ++i) {
     Bytes list = slice(items, offsets[i] * item, offsets[i + 1] * item);
     size_t wanted = widths[i] * item, kept = std::min(wanted, list.size());
     out.append(list.data(), kept);
-    out.append(filler.data(), wanted - kept);
+    if (zeros) {
+      std::memset(out.grow(wanted - kept), 0, wanted - kept);
+    } else {
+      out.append(filler.data(), wanted - kept);
+    }
   }
   return out;
 }

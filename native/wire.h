@@ -30,6 +30,11 @@ inline std::pair<uint64_t, size_t> varint_in_word(uint64_t word) {
   return {bits, std::countr_zero(stops) / 8 + 1};
 }
 
+// Adds a packed run of varints to `values`, as 64-bit words, and returns how many there were.
+// It may reserve `kVarintSlack` bytes more than it adds.
+size_t append_varints(Bytes run, Buffer<uint8_t>& values);
+constexpr size_t kVarintSlack = 512;
+
 // Walks the fields of one message: `for (Fields field(message); field.next();)`.
 class Fields {
  public:

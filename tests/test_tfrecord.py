@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import io
 import json
 import struct
 import zlib
@@ -51,10 +52,10 @@ def test_public_files_hold_what_tensorflow_reads(path):
         assert name not in lists or sum(len(row or ()) for row in table[name]) == facts["steps"]
 
 
-@given(st.binary(max_size=100))
-def test_both_crc_paths_follow_the_definition(data):
-    array = np.frombuffer(data, np.uint8)
-    assert _native.crc32c(array, False) == _native.crc32c(array, True) == wire.crc32c(data)
+def test_both_crc_paths_follow_the_definition():
+    for size in range(300):
+        array = np.random.default_rng(size).integers(0, 256, size, np.uint8)
+        assert _native.crc32c(array, False) == _native.crc32c(array, True) == wire.crc32c(array.tobytes())
     assert framed([b"abc"]).hex() == "0300000000000000b099490e6162636e57f121"
 
 
@@ -332,3 +333,27 @@ def test_locate_gives_the_file_and_offset(tmp_path):
 def test_a_duplicate_key_takes_its_last_entry_whatever_its_type(tmp_path):
     (tmp_path / "a").write_bytes(framed([field(1, entry("k", wire.feature(0.5)), entry("k", wire.feature(3)))]))
     assert ff.read_tfrecord(tmp_path).collect()["k"].tolist() == [3]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
+def test_members_that_end_anywhere_about_the_edge_of_a_read(tmp_path, compress):
+    noise = np.random.default_rng(0).bytes(1 << 16)
+    with gzip.GzipFile("a long name" * 3, "w", fileobj=(named := io.BytesIO())) as last:
+        last.write(wire.framed([b"last"]))
+    for size in range(len(noise) - 130, len(noise) - 20):
+        (tmp_path / "a").write_bytes(compress(wire.framed([noise[:size]])) + compress(b"") + named.getvalue())
+        for on_error in ("raise", "skip"):
+            records = ff.read_tfrecord(tmp_path / "a", record="bytes", on_error=on_error).collect()["record"]
+            assert records.tolist() == [noise[:size], b"last"]
+
+
+def test_long_runs_of_integers_of_every_size(tmp_path):
+    random = np.random.default_rng(0)
+    rows = [
+        (random.integers(-(2**63), 2**63, length).view(np.uint64) >> random.integers(least, 64, length, np.uint64))
+        for least in (0, 8, 35, 36, 50, 57)  # the fewest bits shifted out, which decides the largest size
+        for length in range(1, 150)
+    ]
+    rows = [row.view(np.int64).tolist() for row in rows]
+    write_examples(tmp_path / "a", ({"n": row} for row in rows))
+    assert ff.read_tfrecord(tmp_path / "a").collect()["n"].to_list() == rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,13 @@ def dtype_name(dtype: Any) -> str:
         parsed = np.dtype(np.void if dtype is None else dtype)
     except (TypeError, ValueError):
         parsed = np.dtype(np.void)
+    if (name := _name_of(parsed)) is None:
+        raise SchemaError(f'{dtype!r} is not a dtype that a column can have. Use a NumPy name, "str" or "bytes".')
+    return name
+
+
+@lru_cache  # NumPy spells a name out anew each time, and every chunk asks
+def _name_of(parsed: np.dtype[Any]) -> str | None:
     if parsed.kind in "UT":
         return "str"
     if parsed.kind == "S":
@@ -30,9 +38,7 @@ def dtype_name(dtype: Any) -> str:
         if unit in _TIME_UNITS or parsed.name == "datetime64[D]":
             return parsed.name
         return parsed.name.partition("[")[0] + ("[us]" if unit == "generic" else "[s]")
-    if parsed.kind in "biufc" and parsed.char not in "gG":
-        return parsed.name
-    raise SchemaError(f'{dtype!r} is not a dtype that a column can have. Use a NumPy name, "str" or "bytes".')
+    return parsed.name if parsed.kind in "biufc" and parsed.char not in "gG" else None
 
 
 def kind_of(dtype: str) -> str:

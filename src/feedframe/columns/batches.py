@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -80,10 +82,10 @@ def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Owner) -> lis
     assert parts.indices is not None
     places = parts.levels[0].offsets[bounds]
     pieces = (_cut_lists(array, [], places) for array in (_items(parts, own), own(parts.indices)))
-    matrices = []
+    matrices, blank = [], functools.cache(lambda rows: csr_array((rows, size), dtype=parts.values.dtype))
     for data, indices, level in zip(*pieces, _cut_level(parts.levels[0], bounds)):
-        # The usual constructor would copy the arrays, and narrow the indices of some batches but not others.
-        matrix = csr_array((len(level.offsets) - 1, size), dtype=data.dtype)
+        # The usual constructor is slow, copies the arrays, and narrows the indices of some batches but not others.
+        matrix = copy.copy(blank(len(level.offsets) - 1))
         matrix.data, matrix.indices, matrix.indptr = data, indices, level.offsets
         matrices.append(matrix)
     return matrices

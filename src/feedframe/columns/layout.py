@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.errors import SchemaError
-from feedframe.schema import TEXT, ColumnType, Dense, Sparse, depth_of, item_of, kind_of
+from feedframe.schema import TEXT, ColumnType, Dense, Sparse, depth_of, dtype_name, item_of, kind_of
 
 Column = Any  # np.ndarray | pa.Array
 Columns = dict[str, Column]
@@ -159,7 +159,7 @@ def _flat_array(values: Any, known: np.ndarray | None) -> pa.Array:
         data, offsets = text_buffers(values)
         buffers = [_bitmap(known), pa.py_buffer(offsets), pa.py_buffer(data)]
         return pa.Array.from_buffers(values.type, len(values), buffers)
-    type_ = arrow_scalar_type(values.dtype.name)
+    type_ = arrow_scalar_type(dtype_name(values.dtype))
     if values.dtype.kind in "Mm":
         known = both_known(known, ~np.isnat(values))
         values = np.asarray(values).view(np.int64).astype(np.int32 if type_ == pa.date32() else np.int64, copy=False)

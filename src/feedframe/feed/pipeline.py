@@ -143,7 +143,7 @@ class Pipeline:
     def _window_jobs(self, epoch: _Epoch, picks: Picks) -> Iterator[Future[Results]]:
         (window, positions), size = picks, self._settings.size
         batch_bytes = size * self._row_bytes(window) * (_PADDING if self._settings.pad else 1)
-        per_chunk = max(1, min(self._most_batches, int(self._chunk_bytes / batch_bytes)))
+        per_chunk = max(1, min(self._most_batches, round(self._chunk_bytes / batch_bytes)))
         self._depth = min(self._most_depth, max(self._pool.threads + 1, int(self._room / (per_chunk * batch_bytes))))
         while len(positions):
             if not epoch.pieces and (count := int(min(per_chunk, len(positions) // size, epoch.full_batches))):

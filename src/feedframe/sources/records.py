@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe.columns.layout import Columns, offsets_of
-from feedframe.columns.rows import empty
+from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
 from feedframe.limits import Limit
 from feedframe.sources.blocks import BlockTable, growing
@@ -153,10 +153,10 @@ class RecordSource(Stored):
                 yield rows
 
     def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[int], None]) -> FileIndex:
-        stream = self.open(file)
+        stream, piece_bytes = self.open(file), _SCAN_BYTES * (8 if self._remote else 1)
 
         def spans() -> Iterator[tuple[np.ndarray, int]]:
-            for rows in self.scan(file, itertools.repeat(_SCAN_BYTES * (8 if self._remote else 1)), stream):
+            for rows in self.scan(file, itertools.repeat(piece_bytes), stream):
                 workers.check_open()
                 if rows.first_damaged >= 0 and not self._skips:
                     try:
@@ -167,7 +167,8 @@ class RecordSource(Stored):
                 advance(stream.stored_position)
                 yield rows.starts + shift, int(rows.ends[-1]) + shift
 
-        index = index_records(spans(), size, stream.enterable)
+        with reusing_memory(4 * piece_bytes):
+            index = index_records(spans(), size, stream.enterable)
         if np.diff(index.offsets).max(initial=0) > self.limit.value + size + 2:
             raise DataError(f"{self.files[file]}: a stretch with no record in it is {self.limit.refusal}")
         return index

@@ -15,6 +15,7 @@ from feedframe.sources.files import File
 
 _SMALL_STEP = 1 << 16
 _LARGE_STEP = 1 << 20
+_HEADER_BYTES = 1 << 12  # so that a member's header is read in one piece
 
 
 class Stream(ABC):
@@ -79,46 +80,40 @@ class _Converted(Stream):
         return filled
 
 
-def _isal() -> Any:
-    from isal import isal_zlib
-
-    return isal_zlib
-
-
-def _new_member() -> Any:
-    return _isal().decompressobj(32 + 15)  # gzip or zlib, by the header
-
-
 class Inflated(_Converted):
     """Every member of a gzip or zlib file. With `on_damage`, those bytes end the stream where an error would."""
 
     def __init__(self, file: File, on_damage: bytes | None = None) -> None:
         self._file, self._source, self._on_damage = file, PlainStream(file), on_damage
-        self._input = b""
-        self._member = _new_member()
+        self._member: Any = None
         self._failed = False
 
     def _produce(self, wanted: int) -> bytes:
+        from isal import igzip_lib
+
         # A failing step loses its output, so going on past damage needs the same steps on every pass.
         step = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
+        portion = max(_SMALL_STEP, step // 2)
         while not self._failed:
-            if len(self._input) < 16:
-                self._input += self._source.read(max(_SMALL_STEP, step // 4)).tobytes()
-            if self._member.eof:
-                if not self._input:
+            data: Any = b""
+            if self._member is None or self._member.eof:
+                data = self._member.unused_data if self._member else b""
+                if len(data) < _HEADER_BYTES and not (data := data + self._source.read(portion).tobytes()):
                     return b""
-                if magic.kind_of_content(self._input[:11]) not in ("gzip", "zlib"):
+                if (kind := magic.kind_of_content(data[:11])) not in ("gzip", "zlib"):
                     return self._fail("other bytes follow its end")
-                self._member = _new_member()
-            exhausted = not self._input
+                flag = igzip_lib.DECOMP_GZIP if kind == "gzip" else igzip_lib.DECOMP_ZLIB
+                self._member = igzip_lib.IgzipDecompressor(flag=flag)
+            elif self._member.needs_input:
+                data = self._source.read(portion)
+            starved = self._member.needs_input and not len(data)
             try:
-                output = self._member.decompress(self._input, step)
-            except _isal().error as error:
+                output = self._member.decompress(data, step)
+            except igzip_lib.IsalError as error:
                 return self._fail(reason_of(error))
-            self._input = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
             if output:
                 return output
-            if exhausted and not self._member.eof:
+            if starved and not self._member.eof:
                 return self._fail("it is cut short")
         return b""
 
