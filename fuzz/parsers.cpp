@@ -118,8 +118,8 @@ void csv(Bytes input) {
   Spelling spelling{static_cast<uint8_t>(options & 64 ? ',' : '.'), options & 128 ? '\'' : -1, {"?"}, {"NA"}};
   Spans spans = split_both_ways(
       text, [&](Bytes bytes, size_t start, bool final, Spans& out) { split_csv(bytes, start, final, dialect, out); });
-  std::vector<FieldType> columns{FieldType(types % 7), FieldType(types / 7 % 7), FieldType::kText};
-  Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}};
+  std::vector<FieldType> columns{FieldType(types % 8), FieldType(types / 8 % 8), FieldType::kText};
+  Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}, "a,b"};
   decode_csv(AllRecords(text, view(spans.starts), view(spans.ends)).records, {layout}, {}, columns, spelling, true);
   classify_fields(text, view(spans.starts), spelling);
 }

@@ -1,7 +1,6 @@
 // The one file that knows Python. Loops run without the GIL, and every array returned owns its memory.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -174,10 +173,12 @@ void bind_csv(nb::module_& m) {
       split_csv(head, start, final, as<Dialect>(dialect), spans);
     });
   });
-  m.def("decode_csv", [](RecordArrays records, std::vector<std::pair<DialectTuple, std::vector<int>>> files,
+  m.def("decode_csv", [](RecordArrays records, std::vector<std::tuple<DialectTuple, std::vector<int>, nb::bytes>> files,
                          Int64Array layout_of, std::vector<int> type_codes, SpellingTuple spelling, bool all_faults) {
     std::vector<Layout> layouts;
-    for (auto& [dialect, columns] : files) layouts.push_back({as<Dialect>(dialect), columns});
+    for (auto& [dialect, columns, header] : files) {
+      layouts.push_back({as<Dialect>(dialect), columns, {header.c_str(), header.size()}});
+    }
     std::vector<FieldType> types;
     for (int code : type_codes) types.push_back(static_cast<FieldType>(code));
     return to_python(without_gil([&] {

@@ -1,6 +1,8 @@
 #include "csv_decode.h"
 
-#include <charconv>
+#include <cmath>
+
+#include "numbers.h"
 
 namespace feedframe {
 namespace {
@@ -93,13 +95,6 @@ Text respelled(Text text, const Spelling& spelling, std::string& scratch) {
   return scratch;
 }
 
-template <class T>
-bool parse(Text text, T& value) {
-  if (text.empty() || text.back() == ')') return false;  // from_chars would take "nan(anything)"
-  auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && stop == text.data() + text.size();
-}
-
 bool parse_truth(Text text, uint8_t& value) {
   auto spells = [&](Text word) { return std::ranges::equal(text, word, [](char a, char b) { return (a | 32) == b; }); };
   value = spells("true");
@@ -107,6 +102,18 @@ bool parse_truth(Text text, uint8_t& value) {
 }
 
 bool is_zero_padded(Text text) { return text.size() > 1 && text[0] == '0' && is_digit(text[1]); }
+
+bool is_integer(Text number) { return std::ranges::all_of(number.substr(number[0] == '-'), is_digit); }
+
+// Whether `number`, which reads as `value`, is an integer that has lost digits. Round ones, such as 1e30 written out,
+// are amounts and not ids.
+bool is_rounded_integer(Text number, double value) {
+  if (std::abs(value) < 0x1p53 || !is_integer(number)) return false;
+  number.remove_prefix(number[0] == '-');
+  uint64_t exact;
+  if (number.find_last_not_of('0') < 15) return false;
+  return !parse(number, exact) || std::abs(value) >= 0x1p64 || static_cast<uint64_t>(std::abs(value)) != exact;
+}
 
 constexpr double kPowersOfTen[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
 
@@ -129,6 +136,8 @@ class Decoder {
   }
 
   void decode(size_t row, Bytes record, const Layout& layout, const std::vector<int>& absent) {
+    if (is_header(as_text(record), layout)) [[unlikely]]
+      throw Fault{"header"};
     Fields fields(record, layout.dialect, field_scratch_);
     bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal;
     for (int column : layout.columns) {
@@ -148,6 +157,12 @@ class Decoder {
  private:
   static size_t item_bytes(FieldType type) {
     return type == FieldType::kBool ? 1 : type == FieldType::kFloat32 ? 4 : 8;
+  }
+
+  // As joining files leaves it, with or without a byte order mark.
+  static bool is_header(Text record, const Layout& layout) {
+    if (record.starts_with("\xef\xbb\xbf")) record.remove_prefix(3);
+    return record == layout.header && !record.empty();
   }
 
   [[noreturn]] static void wrong_count(Bytes record, const Layout& layout) {
@@ -188,9 +203,9 @@ class Decoder {
     uint64_t digits = 0;
     const char* stop = read_digits(first, fields.end, digits);
     size_t count = stop - first;
-    if (count == 0) return false;
+    if (count == 0 || ((*first == '0') & (count > 1))) return false;
     if (type == FieldType::kInt64 || type == FieldType::kPlainInt64) {
-      if (count > 18 || !fields.ends_field(stop) || ((*first == '0') & (count > 1))) return false;
+      if (count > 18 || !fields.ends_field(stop)) return false;
       store<int64_t>(column, row, negative ? -digits : digits);
     } else {
       size_t places = 0;
@@ -200,7 +215,7 @@ class Decoder {
         places = stop - fraction;
       }
       if (!fields.ends_field(stop)) return false;
-      if (type == FieldType::kFloat64 && count + places <= 15) {
+      if ((type == FieldType::kFloat64 || type == FieldType::kPlainFloat64) && count + places <= 15) {
         double value = static_cast<int64_t>(digits) / kPowersOfTen[places];
         store(column, row, negative ? -value : value);
       } else if (type == FieldType::kFloat32 && count + places <= 7) {
@@ -244,6 +259,12 @@ class Decoder {
         return add_parsed<float>(column, row, text);
       case FieldType::kFloat64:
         return add_parsed<double>(column, row, text);
+      case FieldType::kPlainFloat64: {
+        Text number = respelled(text, spelling_, number_scratch_);
+        double value;
+        return parse(number, value) && !is_zero_padded(number) && !is_rounded_integer(number, value) &&
+               store(column, row, value);
+      }
       default:
         uint8_t truth;
         if (text == "0" || text == "1") return store<uint8_t>(column, row, text == "1");
@@ -276,9 +297,7 @@ FieldClass classify(Text text, const Spelling& spelling, std::string& scratch) {
   uint8_t truth;
   if (parse(number, integer)) return is_zero_padded(number) ? kZeroPadded : kInteger;
   if (parse(number, real)) {
-    return is_zero_padded(number)                                           ? kZeroPadded
-           : std::ranges::all_of(number.substr(number[0] == '-'), is_digit) ? kHugeInteger
-                                                                            : kReal;
+    return is_zero_padded(number) ? kZeroPadded : is_integer(number) ? kHugeInteger : kReal;
   }
   if (parse_truth(text, truth)) return kTruth;
   return is_among(text, spelling.number_nulls) ? kNullWord : kWord;

@@ -12,6 +12,7 @@ struct Layout {
 
   Dialect dialect;
   std::vector<int> columns;  // per field, the column it goes to
+  std::string header = "";   // a record that repeats it is a fault
 };
 
 struct Spelling {
@@ -21,8 +22,9 @@ struct Spelling {
   std::vector<std::string> number_nulls;  // missing, outside text columns
 };
 
-// kPlainInt64 refuses leading zeros: in a column whose type was inferred they mark an id.
-enum class FieldType { kText, kInt64, kPlainInt64, kUint64, kFloat32, kFloat64, kBool };
+// The plain types are for columns whose type was inferred. They refuse what marks an id: leading zeros, or an integer
+// that a float would round.
+enum class FieldType { kText, kInt64, kPlainInt64, kUint64, kFloat32, kFloat64, kPlainFloat64, kBool };
 
 // `layout_of` gives each record's layout, and may be empty if there is one.
 Decoded decode_csv(const Records& records, const std::vector<Layout>& layouts, Int64s layout_of,

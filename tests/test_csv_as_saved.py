@@ -133,9 +133,76 @@ def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
         ("name\nSmith, J\nLee, A\nKim, B\n", "line 1 could be a title, or the header.*skip_rows="),
         ("a,\nx,y\nz,w\n", "line 1 could be a title, or the header"),
         ("a,b\nx,y\na,b\nz,w\n", "line 3.*the header is repeated"),
+        ("a,b\nx,y\n\ufeffa,b\nz,w\n", "line 3.*the header is repeated"),
         ("id\n9007199254740993\n0.5\n", "line 2.*would be rounded"),
+        ("id\n-9007199254740993\n0.5\n", "line 2.*would be rounded"),
+        ("id\n18446744073709551615\n0.5\n", "line 2.*would be rounded"),
+        ("alice,25,180\nbob,31,175\n", "line 1 looks like data"),
+        ("alice,1990,2010\nbob,1985,2001\n", "line 1 looks like data"),
+        ("0,17\n1,23\n", "line 1 looks like data"),
+        ("a.jpg,3,4\nb.jpg,2,9\n", "line 1 looks like data"),
+        ("0,1,2,3,4\n5,6,7,8,9\n", "line 1 looks like data"),
+        ("item,qty,,,\napple,1,,,\n\n,,,Checked by,Ann\nfig,4,,,\n", "line 1 could be a title"),
+        ("label,text,,,\nham,Go,,,\nham,Ok,a,b,c\nspam,2 nights,,,\n", "line 1 could be a title"),
+        ("address\nBaker St, London\n10 Downing St, London\nRue X, Paris\n", "line 1 could be a title"),
+        ("# made on Monday, by hand\na,b\n1,2\n", "line 1 could be a title.*skip_rows=1"),
+        ('n,ids\n1,"1,2"\n2,"4,17"\n', "line 2, column 'ids'.*decimal_comma=True"),
+        ("a,b\n31.01.2024,01/02/2024\n", "column 'b'.*dayfirst="),
     ],
 )
 def test_nothing_is_guessed_without_evidence(read, content, message):
     with pytest.raises(ff.DataError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0,1\n0.5,1.5\n",
+        ",0,1\n0,4,2\n",
+        "land,2019,2020,2023\nfr,5,6,7\n",
+        "0,1,2,3,4\n7,7,0,2,1\n",
+        "# a,b\n1,2\n3,4\n",
+    ],
+)
+def test_headers_of_numbers_and_comments(read, content):
+    header, *rows = content.splitlines()
+    table = read(content)
+    assert (table.column_names[-1], len(table)) == (header.split(",")[-1], len(rows))
+
+
+def test_a_date_format_leaves_other_numbers_alone(read):
+    table = read("day,user\n20240131,104729\n20240201,250013\n", date_format="%Y%m%d")
+    assert table.to_pylist()[0] == {"day": datetime.date(2024, 1, 31), "user": 104729}
+    table = read("year,price\n2024,1500\n", date_format="%Y", schema_overrides={"year": "datetime64[D]"})
+    assert table.to_pylist() == [{"year": datetime.date(2024, 1, 1), "price": 1500}]
+
+
+@pytest.mark.parametrize("zone", ["", "+00:00"])
+def test_nanoseconds_are_kept(read, zone):
+    moments = ["2024-01-31T10:00:00.123456789", "1969-12-31T23:59:59.000000001"]
+    assert read("t\n" + "".join(f"{m}{zone}\n" for m in moments))["t"].to_numpy().astype(str).tolist() == moments
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "message"),
+    [
+        ("a,", "a,1234567890123456789", "column 'x': expected float64.*'str'"),
+        ("a,", "a,01234", "column 'x': expected float64.*'str'"),
+        ("a,0.5", "a,-9007199254740993", "column 'x': expected float64.*'str'"),
+        ("a,b", "s,x", "the header is repeated"),
+        ('"a\nb",1', "Total,9", "looks like a total"),
+    ],
+)
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_what_the_sample_missed_is_refused_when_it_is_read(tmp_path, usual, odd, message, shuffle):
+    rows = f"{usual}\n".replace("a", "a" * 2000) * 4500
+    (tmp_path / "a").write_text(f"s,x\n{rows}{odd}\n{rows}" if "Total" not in odd else f"s,x\n{rows}{rows}{odd}\n")
+    frame = ff.read_csv(tmp_path / "a")
+    with pytest.raises(ff.DataError, match=message):
+        list(frame.batches(1000, shuffle=shuffle))
+
+
+def test_skipping_does_not_lose_the_lines_after_a_stray_quote(read):
+    with pytest.raises(ff.DataError, match="line 2: a quote opens and takes in the next 1,000 lines"):
+        read('a,b\n1,"x\n' + "2,y\n" * 1000, on_error="skip")

@@ -24,7 +24,7 @@ def survey_examples(
 def split_csv(data: _Array, bounds: _Array, final: bool, dialect: _Dialect, /) -> _Spans: ...
 def decode_csv(
     records: _Records,
-    layouts: Sequence[tuple[_Dialect, Sequence[int]]],
+    layouts: Sequence[tuple[_Dialect, Sequence[int], bytes]],
     layout_of: _Array,
     types: Sequence[int],
     spelling: _Spelling,

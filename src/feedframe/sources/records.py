@@ -101,6 +101,9 @@ class RecordSource(Stored):
         """The least size of the unfinished record that `data` starts."""
         return len(data)
 
+    def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
+        """Called when a scan reaches the file's end, with the piece that holds its last record."""
+
     def location(self, file: int, record: int | None, offset: int) -> Location:
         return Location(self.files[file].path, record, offset=offset)
 
@@ -117,7 +120,7 @@ class RecordSource(Stored):
     def scan(self, file: int, sizes: Iterator[int], stream: Stream | None = None) -> Iterator[RecordRows]:
         """The file's records, front to back, in pieces of about `sizes` bytes."""
         stream = stream or self.open(file)
-        carried, record, final = np.empty(0, np.uint8), 0, False
+        carried, record, final, rows = np.empty(0, np.uint8), 0, False, None
         while not final:
             wanted = max(next(sizes), len(carried))
             if stream.enterable:
@@ -138,8 +141,11 @@ class RecordSource(Stored):
             if len(starts):
                 rows = RecordRows(self, data, starts, ends, Origins([0], [file], [record], [offset]))
                 rows.first_damaged = damaged
-                yield rows
             carried, record = data[consumed:], record + len(starts)
+            if final:
+                self.check_end(file, record, rows)
+            if rows and len(starts):
+                yield rows
 
     def _stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         sizes = growing(most_bytes // 4)  # tiny records take several times their size in offsets

@@ -55,9 +55,6 @@ def _probe(source: RecordSource, file: int, offset: int, head: RecordRows, resyn
         return None
     at_end = offset + len(data) == source.files[file].size
     starts, ends, _, _ = source.split(file, data, np.array([start, len(data)]), at_end)
-    count = len(starts) - source.footer
-    return (
-        RecordRows(source, data, starts[:count], ends[:count], Origins([0], [file], [-1], [offset]))
-        if count > 0
-        else None
-    )
+    if (count := len(starts) - source.footer) <= 0:
+        return None
+    return RecordRows(source, data, starts[:count], ends[:count], Origins([0], [file], [-1], [offset]))

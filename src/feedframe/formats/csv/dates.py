@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from typing import NamedTuple
 
@@ -12,20 +13,7 @@ from feedframe.columns import casting
 from feedframe.columns.layout import Parts, split
 from feedframe.schema import Dense
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = "january february march april may june july august september october november december".split()
 _MONTH_NAME = "|".join([*_MONTHS, "sept", *(month[:3] for month in _MONTHS)])
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
 _TIME = (
@@ -65,8 +53,8 @@ def _is(text: pa.Array, word: str) -> np.ndarray:
     return split(pc.equal(pc.utf8_lower(text), word).fill_null(False), Dense(bool)).values
 
 
-def read_spelling(text: pa.Array, spelling: str) -> np.ndarray:
-    """datetime64[us], with NaT for what is not such a date."""
+def read_spelling(text: pa.Array, spelling: str, unit: str) -> np.ndarray:
+    """datetime64 in "us" or "ns", with NaT for what is not such a date."""
     import pyarrow.compute as pc
 
     match = pc.extract_regex(text, PATTERNS[spelling])
@@ -82,15 +70,16 @@ def read_spelling(text: pa.Array, spelling: str) -> np.ndarray:
     morning, evening = _is(fields["half"], "am"), _is(fields["half"], "pm")
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1)
-    sound = (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months) & (nanos % 1000 == 0)
+    sound = (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)
+    sound &= nanos % 1000 == 0 if unit == "us" else (year > 1677) & (year < 2262)
     sound &= (hour < np.where(morning | evening, 13, 24)) & (minute < 60) & (second < 60)
     hour = np.where(morning | evening, hour % 12 + 12 * evening, hour)
     minutes = hour * 60 + minute - np.where(_is(fields["sign"], "-"), -1, 1) * (zone_hour * 60 + zone_minute)
-    moments = days + ((minutes * 60 + second) * 1_000_000 + nanos // 1000).astype("timedelta64[us]")
+    moments = days + ((minutes * 60 + second) * 10**9 + nanos).astype("m8[ns]").astype(f"m8[{unit}]")
     return np.where(sound, moments, np.datetime64("NaT"))
 
 
-def read_dates(text: pa.Array, dates: Dates) -> np.ndarray:
+def read_dates(text: pa.Array, dates: Dates, unit: str = "us") -> np.ndarray:
     """datetime64, with NaT for what does not fit."""
     import pyarrow.compute as pc
 
@@ -98,19 +87,18 @@ def read_dates(text: pa.Array, dates: Dates) -> np.ndarray:
         return _read_format(text, dates.format)
     if "year first" in dates.spellings:
         try:  # ISO 8601 without a zone, which Arrow reads quickly
-            return pc.cast(text, pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True)
+            return pc.cast(text, pa.timestamp(unit)).to_numpy(zero_copy_only=False, writable=True)
         except pa.ArrowInvalid:
             pass
-    moments = np.full(len(text), "NaT", "datetime64[us]")
+    moments = np.full(len(text), "NaT", f"datetime64[{unit}]")
     for spelling in dates.spellings:
         if np.isnat(moments).sum() > text.null_count:
-            moments = np.where(np.isnat(moments), read_spelling(text, spelling), moments)
+            moments = np.where(np.isnat(moments), read_spelling(text, spelling, unit), moments)
     return moments
 
 
 def _read_format(text: pa.Array, format_: str) -> np.ndarray:
     """With Python's strptime, once for each distinct value: Arrow's lets 30 February pass."""
-    import datetime
 
     def moment(value: str) -> datetime.datetime | None:
         try:
@@ -131,7 +119,7 @@ def parse_column(parts: Parts, dates: Dates, dtype: str, null_words: tuple[str, 
     text = casting.flat_arrow(parts)
     missing = split(pc.is_in(text, pa.array([None, "", *null_words], text.type)), Dense(bool)).values
     parts = Parts(text, parts.shape, ~missing)
-    moments = read_dates(casting.flat_arrow(parts), dates)
+    moments = read_dates(casting.flat_arrow(parts), dates, "ns" if dtype == "datetime64[ns]" else "us")
     remedy = 'Pass dayfirst= or date_format=, or read the column as "str" with schema_overrides=.'
     casting.refuse_values(parts, np.isnat(moments), f"is not a date like the others. {remedy}")
     result = moments.astype(dtype)

@@ -89,10 +89,11 @@ class SampledColumn:
 
     def _check_integers_fit_floats(self) -> None:
         long = np.diff(text_buffers(self.fields)[1]) > 15
-        for row in np.flatnonzero(long & (self.classes == INTEGER)).tolist():
-            if (text := self.fields[row].as_py().strip()).isdigit() and float(text) != int(text):
+        for row in np.flatnonzero(long & np.isin(self.classes, (INTEGER, HUGE_INTEGER))).tolist():
+            text = self.fields[row].as_py().decode().strip()
+            if re.fullmatch(r"-?\d{1,400}", text) and len(text.strip("-0")) > 15 and float(text) != int(text):
                 remedy = f"To accept that, pass schema_overrides={{{self.name!r}: 'float64'}}"
-                raise self.refuse(row, f"{int(text)} would be rounded in a column of floats", remedy)
+                raise self.refuse(row, f"{text} would be rounded in a column of floats", remedy)
 
     def _check_not_numbers(self) -> None:
         import pyarrow.compute as pc

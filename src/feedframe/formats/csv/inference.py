@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
+from feedframe.columns.layout import text_buffers
 from feedframe.errors import no_such_column, warn
 from feedframe.formats.csv import dates
 from feedframe.formats.csv.fields import INTEGER, REAL, WORD, ZERO_PADDED, SampledColumn
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import Options
-from feedframe.formats.csv.sample import Sample, check_no_second_header, check_no_total_row
+from feedframe.formats.csv.sample import Sample
 from feedframe.formats.csv.source import CsvSource
 from feedframe.schema import Dense, Schema, kind_of
 from feedframe.sources.files import File
 
 
-def _settle_decimal_mark(columns: Sequence[SampledColumn], options: Options, semicolons: bool) -> bool:
+def _settle_decimal_mark(columns: Sequence[SampledColumn], given: Schema, delimiters: set[int]) -> bool:
     """Whether the files have decimal commas. 1,234 and 1.234 could each be a thousand or one and a bit."""
-    grouped = r"^ *[-+]?[1-9]\d{0,2}[.,]\d{3} *$"
+    grouped, semicolons = r"^ *[-+]?[1-9]\d{0,2}[.,]\d{3} *$", ord(";") in delimiters
     commas = [
         column
         for column in columns
@@ -31,6 +34,8 @@ def _settle_decimal_mark(columns: Sequence[SampledColumn], options: Options, sem
     points = [c for c in columns if c.counts[REAL] and not c.counts[WORD] and (commas or semicolons)]
     points = [column for column in points if column.matches(r"\.", REAL).any()]
     sure_of_commas = any(not column.matches(grouped, WORD).all() for column in commas)
+    if ord(",") in delimiters:  # where "4,17" may as well be a list
+        sure_of_commas &= any(c.name in given or c.matches(r"^ *[-,]|,0\d", WORD).any() for c in commas)
     sure_of_points = any(not column.matches(grouped, REAL).all() for column in points)
     if commas and (points or not sure_of_commas):
         column, kind = (points[0], REAL) if sure_of_commas and not sure_of_points else (commas[0], WORD)
@@ -44,58 +49,70 @@ def _settle_decimal_mark(columns: Sequence[SampledColumn], options: Options, sem
     return bool(commas)
 
 
-def _date_spellings(column: SampledColumn, options: Options, declared: bool) -> tuple[list[dates.Dates], bool]:
-    """The ways in which all of the column reads as dates, and whether it has times of day."""
+def _numbers_are_dates(text: pa.Array, format_: str) -> bool:
+    """Whether they are as long as the format writes them. A year alone, though, could be any number."""
+    length = len(datetime.datetime(2001, 11, 21, 10).strftime(format_))
+    return format_.count("%") > 1 and bool((np.diff(text_buffers(text)[1]) == length).all())
+
+
+def _date_spellings(column: SampledColumn, options: Options, declared: bool) -> tuple[list[dates.Dates], str]:
+    """The ways in which all of the column reads as dates, and its dtype."""
     rows, text = column.of_class(INTEGER, ZERO_PADDED, REAL, WORD)
     orders = {True: ["day first"], False: ["month first"], None: ["day first", "month first"]}[options.dayfirst]
-    plain = [spelling for spelling in dates.PATTERNS if spelling not in ("day first", "month first")]
-    candidates = [dates.Dates((*plain[:1], order, *plain[1:])) for order in orders]
+    plain = tuple(spelling for spelling in dates.PATTERNS if spelling not in ("day first", "month first"))
     if not len(rows):
-        return [dates.Dates(tuple(plain), options.date_format)] * declared, False
-    firsts = [value.strip() for value in text[:5].to_pylist()]
-    if (
-        options.date_format
-        and not np.isnat(dates.read_dates(text[:5], custom := dates.Dates((), options.date_format))).all()
-    ):
+        return [dates.Dates(plain, options.date_format)] if declared else [], ""
+    firsts, custom = [value.strip() for value in text[:5].to_pylist()], dates.Dates((), options.date_format)
+    if custom.format and not (declared or column.counts[WORD] or _numbers_are_dates(text, custom.format)):
+        return [], ""
+    candidates = [dates.Dates((plain[0], order, *plain[1:])) for order in orders]
+    if custom.format and not np.isnat(dates.read_dates(text[:5], custom)).all():
         candidates = [custom]
     elif not declared and not any(re.match(pattern, value) for pattern in dates.PATTERNS.values() for value in firsts):
         if all(map(dates.TWO_DIGIT_YEAR.fullmatch, firsts)):
-            raise column.refuse(
-                rows[0], f"{firsts[0]!r} has a two-digit year", "Pass its form, as in date_format='%d/%m/%y'"
-            )
-        return [], False
-    readings = [dates.read_dates(text, candidate) for candidate in candidates]
+            remedy = "Pass its form, as in date_format='%d/%m/%y'"
+            raise column.refuse(rows[0], f"{firsts[0]!r} has a two-digit year", remedy)
+        return [], ""
+    unit = "ns" if column.matches(r"\d[.,]\d{6}0*[1-9]", WORD).any() else "us"
+    readings = [dates.read_dates(text, candidate, unit) for candidate in candidates]
     failures = [np.flatnonzero(np.isnat(reading)) for reading in readings]
     fewest = min(failures, key=len)
     if len(fewest) and not declared:
         if 2 * len(fewest) > len(rows) and options.dayfirst is None:
-            return [], False
+            return [], ""
         remedy = "If it means missing, pass null_values=; for another spelling, dayfirst= or date_format="
         raise column.refuse(rows[fewest[0]], f"found {text[fewest[0]].as_py()!r} in a column of dates", remedy)
     fitting = [candidate for candidate, failed in zip(candidates, failures) if len(failed) == len(fewest)]
     if len(fitting) > 1 and not (column.matches(dates.PATTERNS["day first"], WORD)).any():
-        fitting = [dates.Dates(tuple(plain))]  # no such date is in the sample, so a later one will be an error
-    timed = column.matches(r"\d:\d\d", WORD).any() or bool(
-        fitting[0].format and re.search("%[HIMSf]", fitting[0].format)
-    )
-    return fitting, bool(timed)
+        fitting = [dates.Dates(plain)]  # no such date is in the sample, so a later one will be an error
+    timed = column.matches(r"\d:\d\d", WORD).any() or re.search("%[HIMSf]", fitting[0].format or "")
+    return fitting, f"datetime64[{unit if timed else 'D'}]"
+
+
+def _date_mark(column: SampledColumn) -> str:
+    """The slash, point or dash in its first date."""
+    found = re.search(r"[-/.]", column.first(WORD)[1]) if column.counts[WORD] else None
+    return found[0] if found else ""
 
 
 def _settle_dates(
     columns: Sequence[SampledColumn], options: Options, given: Schema
 ) -> dict[str, tuple[dates.Dates, str]]:
-    """By name, the spelling and the dtype. One column that shows whether the day is first settles it for all."""
+    """By name, the spelling and the dtype. A column that shows whether the day is first settles it for its likes."""
     found = {}
     for column in columns:
         declared = column.name in given
         if declared or column.counts[WORD] or (options.date_format and column.present):
-            fitting, timed = _date_spellings(column, options, declared)
+            fitting, dtype = _date_spellings(column, options, declared)
             if fitting:
-                found[column] = fitting, "datetime64[us]" if timed else "datetime64[D]"
-    settled = {fitting[0] for fitting, _ in found.values() if len(fitting) == 1}
+                found[column] = fitting, dtype
+    settled = {(fitting[0], _date_mark(column)) for column, (fitting, _) in found.items() if len(fitting) == 1}
     results = {}
     for column, (fitting, dtype) in found.items():
-        if len(fitting) > 1 and len(fitting := [dates for dates in fitting if dates in settled]) != 1:
+        if (
+            len(fitting) > 1
+            and len(fitting := [each for each in fitting if (each, _date_mark(column)) in settled]) != 1
+        ):
             row, text = column.first(WORD)
             raise column.refuse(
                 row, f"{text!r} could have its day or its month first", "Pass dayfirst=True or dayfirst=False"
@@ -120,20 +137,12 @@ def infer_source(
     if options.skip_empty_rows is None and sample.empty_row:
         remedy = "To keep them as rows of missing values, pass skip_empty_rows=False; to silence this, True."
         warn(f"{sample.empty_row} has nothing but delimiters, and such lines are left out. {remedy}")
-    if options.skip_footer is None:
-        check_no_total_row(raw, sample)
-    if options.header and not raw._skips:
-        check_no_second_header(sample)
     columns = [SampledColumn(sample, name, options, raw._skips) for name in untyped]
     for column in columns:
         if column.counts[WORD]:
             column.check_text()
-    semicolons = any(layout.dialect.delimiter == ord(";") for layout in layouts)
-    if (
-        options.decimal_comma is None
-        and options.thousands != ","
-        and _settle_decimal_mark(columns, options, semicolons)
-    ):
+    delimiters = {layout.dialect.delimiter for layout in layouts}
+    if options.decimal_comma is None and options.thousands != "," and _settle_decimal_mark(columns, given, delimiters):
         options = replace(options, decimal_comma=True)
         for column in columns:
             column.classify(options)

@@ -58,6 +58,8 @@ class Options:
         names = None if options.names is None else tuple(_as_list(options.names))
         if isinstance(options.names, str) or not all(isinstance(text, str) for text in (*nulls, *(names or ()))):
             raise SchemaError("names and null_values are lists of strings.")
+        if not isinstance(options.date_format, str | None):
+            raise SchemaError(f"date_format is text such as '%d/%m/%y', not {options.date_format!r}.")
         try:
             "".encode(options.encoding)  # unlike codecs.lookup, this refuses codecs that are not for text
         except (LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""The sampled fields of CSV files, and the rows among them that are not data."""
+"""The sampled fields of CSV files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from feedframe import _native
 from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
 from feedframe.columns.layout import offsets_of
@@ -16,15 +15,12 @@ from feedframe.formats.csv.source import CsvSource
 from feedframe.sources.records import RecordRows
 from feedframe.sources.sampling import sample_records
 
-_TOTAL = re.compile(rb"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*")
-
 
 class Sample:
     """The sampled fields of every column, as bytes."""
 
     def __init__(self, source: CsvSource) -> None:
         self._pieces: list[tuple[RecordRows, np.ndarray]] = []
-        self.last_rows: dict[int, tuple[RecordRows, int]] = {}  # by file
         self.empty_row: Location | None = None
         names = list(source.schema)
         arrays: list[list[pa.Array]] = [[] for _ in names]
@@ -40,7 +36,6 @@ class Sample:
                 decoded, _ = source.decode_fields(rows, positions, names, True)
             self.empty_row = self.empty_row or _find_empty_row(source, rows)
             self._pieces.append((rows, positions))
-            self.last_rows[rows.origins.files[0]] = rows, rows.count - 1
             for pieces, column in zip(arrays, decoded):
                 pieces.append(casting.flat_arrow(parts_of(column, "bytes")))
         self.columns = {
@@ -73,26 +68,3 @@ def _resync(head: RecordRows, data: np.ndarray) -> int | None:
         return None
     found = re.search(rb"[\r\n]", data.data)
     return found and found.end()
-
-
-def check_no_second_header(sample: Sample) -> None:
-    """As `cat *.csv` leaves them. Beside numbers it would be found anyway, but beside text it would be a row."""
-    import pyarrow.compute as pc
-
-    rows = None
-    for name, fields in sample.columns.items():
-        matches = pc.equal(fields, pa.scalar(name.encode(), fields.type))
-        if not pc.any(rows := matches if rows is None else pc.and_(rows, matches)).as_py():
-            return
-    if len(sample.columns) > 1:
-        problem = "the header is repeated here. Read the files that were joined, by a glob, or give schema= as text."
-        raise sample.error(pc.index(rows, True).as_py(), name, problem)
-
-
-def check_no_total_row(source: CsvSource, sample: Sample) -> None:
-    for file, (rows, position) in sample.last_rows.items():
-        record = rows.data[rows.starts[position] : rows.ends[position]]
-        fields = [field for field in _native.csv_fields(record, source.layouts[file].dialect) or () if field.strip()]
-        if fields and _TOTAL.fullmatch(fields[0]):
-            problem = f"the last row, {fields[0].decode()!r}, looks like a total"
-            raise DataError(f"{rows.locate(position)}: {problem}. To leave it out, pass skip_footer=1; to keep it, 0.")

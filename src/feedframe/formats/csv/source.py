@@ -13,17 +13,19 @@ from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.layout import Column, Columns, Parts, join
 from feedframe.digest import digest
-from feedframe.errors import BadRows, Fault, Location, SchemaError
+from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError
 from feedframe.formats.csv.dates import Dates, parse_column
-from feedframe.formats.csv.layout import Layout, open_text
+from feedframe.formats.csv.head import open_text
+from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import NULL_WORDS, Options
 from feedframe.schema import Dense, Schema, kind_of
 from feedframe.sources.files import File
 from feedframe.sources.records import RecordRows, RecordSource, Spans
 from feedframe.sources.streams import Stream
 
-# The native FieldType, and the dtype it gives. The third refuses leading zeros.
-_FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "bool")
+# The native FieldType, and the dtype it gives. The second of a pair is for inferred columns, and refuses ids.
+_FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "float64", "bool")
+_TOTAL = re.compile(rb"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*")
 _UNWANTED, _SPARE = -1, -2
 
 
@@ -33,7 +35,7 @@ def _field_type(name: str, type_: Any, inferred: bool) -> int:
     if kind_of(type_.dtype) in "USM":
         return 0
     if type_.dtype in _FIELD_TYPES:
-        return _FIELD_TYPES.index(type_.dtype) + (inferred and type_.dtype == "int64")
+        return _FIELD_TYPES.index(type_.dtype) + (inferred and type_.dtype in ("int64", "float64"))
     return _FIELD_TYPES.index("float64" if type_.dtype == "float16" else "int64")
 
 
@@ -68,7 +70,17 @@ class CsvSource(RecordSource):
         return _native.split_csv(data, bounds, final, self.layouts[file].dialect)
 
     def framing(self, file: int) -> Any:
-        return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding
+        return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding, self.options.skip_footer
+
+    def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
+        if last is None or self.options.skip_footer is not None:
+            return
+        record = last.data[last.starts[-1] : last.ends[-1]]
+        fields = [field for field in _native.csv_fields(record, self.layouts[file].dialect) or () if field.strip()]
+        if fields and _TOTAL.fullmatch(fields[0]):
+            remedy = "To leave it out, pass skip_footer=1; to keep it, 0."
+            place = last.locate(last.count - 1)
+            raise DataError(f"{place}: the last row, {fields[0].decode()!r}, looks like a total. {remedy}")
 
     def fingerprint(self) -> str:
         which_rows = [layout.start for layout in self.layouts], self.footer, self.options.skip_empty_rows is False
@@ -90,11 +102,17 @@ class CsvSource(RecordSource):
         numbers = {name: number for number, name in enumerate(columns)}
         used, shape_of_run = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
         shapes = [self._shapes[number] for number in used]
-        layouts = [(s.dialect, [numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare) for s in shapes]
+        layouts = [
+            (s.dialect, [numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare, s.header)
+            for s in shapes
+        ]
         shape_of = shape_of_run[rows.runs_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
         types = [self._field_types[name] for name in columns]
         records, spelling = rows.records(positions), self.options.spelling()
         decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
+        for row, _, code, _ in faults:
+            if code == "quote" and self._skips and not rows.is_guess:
+                _refuse_swallowed_lines(rows, positions[row])
         return decoded, [self._describe(*f, columns, shapes[shape_of[f[0]] if len(shape_of) else 0]) for f in faults]
 
     def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
@@ -125,6 +143,8 @@ class CsvSource(RecordSource):
     ) -> Fault:
         if code == "quote":
             return Fault(row, "a quote opens and does not close. If quotes are plain text here, pass quote_char=None.")
+        if code == "header":
+            return Fault(row, 'the header is repeated here. Read the files that were joined, or pass on_error="skip".')
         text = detail.decode(errors="replace")
         if code == "fields":
             remedy = 'Quote fields that hold the delimiter, or pass delimiter=, skip_footer= or on_error="skip".'
@@ -135,10 +155,19 @@ class CsvSource(RecordSource):
             if kind_of(dtype) in "iu" and re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?(?<![-+.])", text)
             else "str"
         )
-        if text.isdigit():  # leading zeros, or too many digits
+        if re.fullmatch(r"-?\d+", text):  # leading zeros, or too many digits
             wider = "str"
         remedy = f"Pass schema_overrides={{{name!r}: {wider!r}}}; or null_values=[{text!r}], if it means missing."
         return Fault(row, f"expected {dtype}, but found {text!r}. {remedy}", name)
+
+
+def _refuse_swallowed_lines(rows: RecordRows, position: int) -> None:
+    """Skipping such a record would lose sound rows, and count them as one."""
+    if lines := len(rows.data[rows.starts[position] : rows.ends[position]].tobytes().splitlines()) - 1:
+        problem = f"a quote opens and takes in the next {lines:,} {'line' if lines == 1 else 'lines'}"
+        raise DataError(
+            f"{rows.locate(position)}: {problem}, which skipping would lose. Mend it, or pass quote_char=None."
+        )
 
 
 def as_text(parts: Parts) -> Parts:
