@@ -165,3 +165,23 @@ frame.write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
 """
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "out"]).returncode == -signal.SIGKILL
     assert read(kind, tmp_path / "out") == read(kind, tmp_path) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("theirs", [".git/HEAD", ".env", "part-0.csv", "part-0.parquet/notes.txt"])
+def test_a_folder_with_anything_else_in_it_is_never_replaced(tmp_path, theirs):
+    write("parquet", 5, tmp_path, shards=2)
+    (tmp_path / "_SUCCESS").touch(), (tmp_path / "._SUCCESS.crc").touch()
+    write("tfrecord", 5, tmp_path, shards=2, overwrite=True)
+    (tmp_path / theirs).parent.mkdir(exist_ok=True), (tmp_path / theirs).touch()
+    with pytest.raises(FileExistsError, match="also holds"):
+        write("parquet", 9, tmp_path, shards=2, overwrite=True)
+    assert (tmp_path / theirs).exists()
+
+
+def test_protobuf_reads_our_integers_of_every_size_under_keys_of_every_length(tf, tmp_path):
+    numbers = [sign * (2**bits - step) for bits in range(63) for step in (0, 1) for sign in (1, -1)]
+    columns = {"k" * length: numbers for length in (0, 1, 16, 17, 100, 101, 200)}
+    ff.from_arrays(columns | {"list": [[n] * (n % 3) for n in numbers]}).write_tfrecord(tmp_path / "a")
+    records = tf.data.TFRecordDataset(str(tmp_path / "a")).as_numpy_iterator()
+    rows = [{k: values_of(v) for k, v in tf.train.Example.FromString(r).features.feature.items()} for r in records]
+    assert rows == [dict.fromkeys(columns, [n]) | {"list": [n] * (n % 3)} for n in numbers]  # noqa: RUF024

@@ -10,7 +10,6 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +23,8 @@ from feedframe.formats.arrays import from_arrow
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame
 from feedframe.outputs import spark as tasks
-from feedframe.plan import passes
 from feedframe.writers import commit
-from feedframe.writers.shards import is_shard_name
+from feedframe.writers.shards import is_shard, write_part
 from feedframe.writers.tfrecord import TFRecordFormat
 
 if TYPE_CHECKING:
@@ -121,11 +119,7 @@ class _Writer(datasource.DataSourceArrowWriter):
             return _Written(None)
         self._attempts.mkdir(parents=True, exist_ok=True)
         name = uuid.uuid4().hex
-        with closing(self._format.open(self._attempts / name)) as sink:
-            for batch in iterator:
-                plan = from_arrow(batch)._plan
-                for encoded in passes.scan(plan, list(plan.schema), self._format.encode, threads=1):
-                    sink.write(encoded, 0, len(encoded[1]) - 1)
+        write_part((from_arrow(batch)._plan for batch in iterator), self._attempts / name, self._format)
         commit.sync(self._attempts / name)
         return _Written(name)
 
@@ -135,7 +129,7 @@ class _Writer(datasource.DataSourceArrowWriter):
             if self._ignored:
                 return
             if self._overwrite or not self._target.exists():
-                with commit.committing(self._target, self._overwrite, is_shard_name) as draft:
+                with commit.committing(self._target, self._overwrite, is_shard) as draft:
                     for name, attempt in names.items():
                         os.replace(self._attempts / attempt, draft / name)
                     (draft / "_SUCCESS").touch()

@@ -15,7 +15,7 @@ from feedframe.feed.settings import parse_bytes
 from feedframe.frame import Frame
 from feedframe.schema import depth_of, item_of, type_of
 from feedframe.writers import shards
-from feedframe.writers.commit import committing, local_path
+from feedframe.writers.commit import committing, holds_only, local_path
 from feedframe.writers.parquet import ParquetFormat
 from feedframe.writers.tfrecord import TFRecordFormat
 
@@ -62,9 +62,13 @@ def convert(arguments: argparse.Namespace) -> None:
         proportions = arguments.proportions or {"train": 0.8, "test": 0.2}
         sides = frame.split(arguments.split_by, list(proportions.values()))
         names = [name + format_.suffix * (arguments.shards is None) for name in proportions]
-        with committing(
-            arguments.output, arguments.overwrite, lambda name: name.partition(".")[0] in ("", *proportions)
-        ) as draft:
+
+        def is_side(path: Path) -> bool:
+            if path.is_file():
+                return any(path.name == name + suffix for name in proportions for suffix in shards.SUFFIXES)
+            return path.name in proportions and holds_only(path, shards.is_shard)
+
+        with committing(arguments.output, arguments.overwrite, is_side) as draft:
             counts = {
                 str(Path(arguments.output, name)): write(side, draft / name, False) for name, side in zip(names, sides)
             }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from feedframe.dna import layout
 from feedframe.dna.keys import Contigs
 from feedframe.dna.runs import Run
 from feedframe.formats.arrays import from_arrow
-from feedframe.plan import passes
+from feedframe.writers.shards import write_part
 from feedframe.writers.tfrecord import TFRecordFormat
 
 
@@ -51,13 +50,8 @@ class PartWriter:
     def _records(self, key: str, number: int, table: pa.Table) -> str:
         plan = from_arrow(table)._plan
         format_ = TFRecordFormat(plan.schema, "example", "gzip" if self.gzip else None)
-
-        def write(path: Path) -> None:
-            with closing(format_.open(path)) as sink:
-                for encoded in passes.scan(plan, table.column_names, format_.encode, threads=1):
-                    sink.write(encoded, 0, len(encoded[1]) - 1)
-
-        self._put(key, name := f"part-{number:05}-c000{format_.suffix}", write)
+        name = f"part-{number:05}-c000{format_.suffix}"
+        self._put(key, name, lambda path: write_part([plan], path, format_))
         return name
 
     def _data(self, orientation: str, number: int, table: pa.Table) -> None:

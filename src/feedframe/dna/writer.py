@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from feedframe.dna import layout
 from feedframe.dna.genotypes import open_genotypes
 from feedframe.dna.keys import assign_keys
 from feedframe.dna.parts import PartWriter
@@ -21,9 +22,14 @@ from feedframe.errors import DataError, SchemaError, check_choice, check_integer
 from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
 from feedframe.sources import paths
-from feedframe.writers.commit import committing, local_path
+from feedframe.writers.commit import committing, holds_only, local_path
 
 _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
+
+
+def _is_of_dataset(folder: Path) -> bool:
+    keys = {"data": layout.DATA_KEYS, "meta": layout.META_KEYS}.get(folder.name)
+    return keys is not None and holds_only(folder, lambda path: path.name in keys)
 
 
 def _run_all(
@@ -95,9 +101,7 @@ class DNARecordsWriter:
             return
         samples = self._inputs[0].samples
         with (
-            committing(
-                output, write_mode == "overwrite", lambda name: name in ("data", "meta") or name[0] == "."
-            ) as root,
+            committing(output, write_mode == "overwrite", _is_of_dataset) as root,
             tempfile.TemporaryDirectory(prefix=".", dir=root) as scratch,
             tempfile.TemporaryDirectory(dir=self._staging_folder() or scratch) as staging,
         ):

@@ -14,6 +14,10 @@ from pathlib import Path
 from feedframe import _native
 from feedframe.errors import FeedframeError, SchemaError, listing, printable, reason_of
 
+IsOurs = Callable[[Path], bool]  # whether an entry of a folder is of a kind that this writer makes, and so may replace
+
+_MARKERS = re.compile(r"_SUCCESS|_(common_)?metadata|_(committed|started)_\d+|\.DS_Store|\._.*|\..*\.crc")
+
 
 class AlreadyExists(FeedframeError, FileExistsError):
     pass
@@ -33,19 +37,28 @@ def _exists(target: Path) -> AlreadyExists:
     return AlreadyExists(f"{printable(str(target))} already exists. To replace it, pass overwrite=True.")
 
 
-def check_target(target: Path, overwrite: bool, is_ours: Callable[[str], object] | None) -> None:
+def holds_only(folder: Path, is_ours: IsOurs) -> bool:
+    return folder.is_dir() and not _others(folder, is_ours)
+
+
+def _others(folder: Path, is_ours: IsOurs) -> list[str]:
+    return sorted(path.name for path in folder.iterdir() if not _MARKERS.fullmatch(path.name) and not is_ours(path))
+
+
+def check_target(target: Path, overwrite: bool, is_ours: IsOurs | None) -> None:
     if not target.exists():
         return
+    name = printable(str(target))
     if is_ours is None and not target.is_file():
-        raise AlreadyExists(f"{printable(str(target))} is not a file. For a folder, pass shards=.")
+        raise AlreadyExists(f"{name} is not a file. For a folder, pass shards=.")
     if is_ours is not None:
         if not target.is_dir():
-            raise AlreadyExists(f"{printable(str(target))} is a file, and this writes a folder.")
-        if not (names := os.listdir(target)):
+            raise AlreadyExists(f"{name} is a file, and this writes a folder.")
+        if not os.listdir(target):
             return
-        if overwrite and (others := sorted(name for name in names if not is_ours(name))):
+        if others := _others(target, is_ours):
             raise AlreadyExists(
-                f"{printable(str(target))} also holds {listing(others)}, which replacing it would delete."
+                f"{name} already exists, and also holds {listing(others)}, which replacing it would delete."
             )
     if not overwrite:
         raise _exists(target)
@@ -87,12 +100,10 @@ def _publish(draft: Path, target: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def committing(
-    path: str | os.PathLike[str], overwrite: bool, is_ours: Callable[[str], object] | None = None
-) -> Iterator[Path]:
+def committing(path: str | os.PathLike[str], overwrite: bool, is_ours: IsOurs | None = None) -> Iterator[Path]:
     """Gives a hidden path to write, which takes the place of `path` if the block ends well.
 
-    With `is_ours` it is a folder, and replaces another only if that holds nothing but names that `is_ours` accepts.
+    With `is_ours` it is a folder, and replaces another only if that holds nothing but what `is_ours` accepts.
     """
     target = local_path(path)
     draft = target.with_name(f".{target.name[:200]}.{uuid.uuid4().hex[:12]}.partial")

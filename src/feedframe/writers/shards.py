@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,7 +17,7 @@ from feedframe.plan.steps import Plan
 from feedframe.workers import Workers
 from feedframe.writers import commit
 
-is_shard_name = re.compile(r"part-\d+.*|\..*|_SUCCESS").fullmatch
+SUFFIXES = (".parquet", ".tfrecord", ".tfrecord.gz", ".tfrecord.zlib")
 
 
 class Sink(Protocol):
@@ -36,13 +38,50 @@ class Format(Protocol):
     def open(self, path: Path) -> Sink: ...
 
 
-def shard_name(number: int, count: int, suffix: str) -> str:
+def is_shard(path: Path) -> bool:
+    return bool(re.match(r"part-\d", path.name)) and path.name.endswith(SUFFIXES) and path.is_file()
+
+
+def _shard_name(number: int, count: int, suffix: str) -> str:
     width = max(5, len(str(count)))
     return f"part-{number:0{width}}-of-{count:0{width}}{suffix}"
 
 
 def check_target(path: Path, shards: int | None, overwrite: bool) -> None:
-    commit.check_target(path, overwrite, None if shards is None else is_shard_name)
+    commit.check_target(path, overwrite, None if shards is None else is_shard)
+
+
+class _Rows:
+    """Encoded chunks, to be handed to sinks a number of rows at a time."""
+
+    def __init__(self, plan: Plan, format_: Format, threads: int | None = None) -> None:
+        def encode(columns: Columns, rows: int) -> tuple[Any, int]:
+            return format_.encode(columns, rows), rows
+
+        self._chunks = passes.scan(plan, list(plan.schema), encode, title="Writing", threads=threads)
+        self._encoded, self._start, self._stop = None, 0, 0
+        self.written = 0
+
+    def write_to(self, sink: Sink, until: float = math.inf) -> None:
+        while self.written < until:
+            if self._start == self._stop:
+                if (chunk := next(self._chunks, None)) is None:
+                    return
+                (self._encoded, self._stop), self._start = chunk, 0
+            count = int(min(self._stop - self._start, until - self.written))
+            sink.write(self._encoded, self._start, self._start + count)
+            self._start, self.written = self._start + count, self.written + count
+
+    def close(self) -> None:
+        self._chunks.close()
+
+
+def write_part(plans: Iterable[Plan], path: Path, format_: Format) -> None:
+    """One file of an output that the caller commits, on one thread."""
+    with closing(format_.open(path)) as sink:
+        for plan in plans:
+            with closing(_Rows(plan, format_, threads=1)) as rows:
+                rows.write_to(sink)
 
 
 def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int | None, overwrite: bool) -> int:
@@ -50,26 +89,12 @@ def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int
     if not plan.schema:
         raise SchemaError("A frame with no columns cannot be written.")
     count = 1 if shards is None else check_integer("shards", shards, 1, 1_000_000)
-    written = 0
-    with commit.committing(path, overwrite, None if shards is None else is_shard_name) as draft:
+    with commit.committing(path, overwrite, None if shards is None else is_shard) as draft:
         with Workers() as workers:
             total = passes.count(plan, workers) if count > 1 else 0
-        chunks = passes.scan(
-            plan, list(plan.schema), lambda columns, rows: (format_.encode(columns, rows), rows), title="Writing"
-        )
-        with closing(chunks):
-            encoded, start, rows = None, 0, 0
+        with closing(_Rows(plan, format_)) as rows:
             for number in range(count):
-                room = float("inf") if number == count - 1 else total * (number + 1) // count - total * number // count
-                with closing(
-                    format_.open(draft if shards is None else draft / shard_name(number, count, format_.suffix))
-                ) as sink:
-                    while room:
-                        if start == rows:
-                            if (chunk := next(chunks, None)) is None:
-                                break
-                            (encoded, rows), start = chunk, 0
-                        stop = int(min(rows, start + room))
-                        sink.write(encoded, start, stop)
-                        room, written, start = room - (stop - start), written + stop - start, stop
-    return written
+                file = draft if shards is None else draft / _shard_name(number, count, format_.suffix)
+                with closing(format_.open(file)) as sink:
+                    rows.write_to(sink, math.inf if number == count - 1 else total * (number + 1) // count)
+    return rows.written
