@@ -137,7 +137,7 @@ def test_converting_with_a_split_and_chosen_columns(run, tmp_path):
         ("head a.csv --columns Nme", "Did you mean 'name'"),
         ("head a.csv -o sep=;", "'delimiter'"),
         ("head a.csv -o header=2", "skip_rows="),
-        ("head a.csv -o null_values=5", "lists of strings"),
+        ("head a.csv -o null_values=[5]", "lists of strings"),
         ("head a.csv -n -1", "at least 0"),
         ("convert a.csv b.json", "--to"),
     ],
@@ -181,3 +181,25 @@ def test_a_long_pass_shows_progress_on_a_terminal_only():
     os.write(theirs, b"end")
     assert b"Reading" in os.read(ours, 1 << 16)
     os.close(ours), os.close(theirs)
+
+
+@pytest.mark.parametrize("theirs", ["train.csv", "train/cat/1.jpg", ".git/HEAD"])
+@pytest.mark.parametrize("shards", [[], ["--shards", 2]])
+def test_a_split_replaces_only_what_a_split_wrote(run, tmp_path, theirs, shards):
+    (tmp_path / "a.csv").write_text("id\n1\n2\n")
+    command = ["convert", "a.csv", "out", "--to", "parquet", "--split-by", "id", "--overwrite", *shards]
+    assert run(*command) == run(*command)
+    (path := tmp_path / "out" / theirs).parent.mkdir(parents=True, exist_ok=True), path.touch()
+    assert "also holds" in run(*command, status=1) and path.exists()
+
+
+def test_lists_of_text_as_plain_options(run, tmp_path):
+    (tmp_path / "a.csv").write_text("1,-999\n")
+    options = ["-o", "header=False", "-o", "names=a,b", "-o", "null_values=-999"]
+    assert json.loads(run("head", "a.csv", "--json", *options)) == {"a": 1, "b": None}
+    assert "date_format is text" in run("head", "a.csv", "-o", "date_format=1", status=2)
+
+
+@needs_data
+def test_a_tfds_dataset_is_told_from_its_top_folder(run):
+    assert "ff.read_tfds(" in run("inspect", DATA / "tfrecord/tfds/bridge_dataset", "--key", "val", "--rows", 1)

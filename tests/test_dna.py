@@ -178,3 +178,23 @@ def test_the_original_reader_reads_what_we_write_as_ours_does(tf, tmp_path, opti
     for (key, mine), (their_key, expected) in zip(ours.metadata().items(), theirs.metadata().items(), strict=True):
         assert key == their_key
         assert sorted(map(str, mine.to_dict("records"))) == sorted(map(str, expected.to_dict("records")))
+
+
+def test_a_file_cut_between_two_blocks_is_refused(tmp_path):
+    import cyvcf2
+
+    write_vcf(tmp_path / "a.vcf", "AB", ["1 1 A G 0/1 0/0"])
+    vcf = cyvcf2.VCF(str(tmp_path / "a.vcf"))
+    writer = cyvcf2.Writer(str(path := tmp_path / "a.vcf.gz"), vcf, "wz")
+    writer.write_record(next(vcf)), writer.close()
+    DNARecordsWriter(path).write(tmp_path / "out")
+    path.write_bytes(path.read_bytes()[:-28])
+    with pytest.raises(ff.DataError, match="cut short"):
+        DNARecordsWriter(path)
+
+
+def test_a_folder_that_only_looks_like_a_dataset_is_not_replaced(tmp_path):
+    (tmp_path / "data").mkdir()
+    write_vcf(path := tmp_path / "data" / "a.vcf", "AB", ["1 1 A G 0/1 0/0"])
+    with pytest.raises(FileExistsError, match="also holds 'data'"):
+        DNARecordsWriter(path).write(tmp_path, write_mode="overwrite")

@@ -254,3 +254,10 @@ def test_constants_from_other_libraries_and_narrow_columns():
         values(ff.where(col("a") > 0, col("a"), col("b")), a=[1], b=np.uint64([1]))
     with pytest.raises(ff.SchemaError, match="is_in"):
         values(col("s") == ["a", "b"], s=["a"])
+
+
+def test_where_does_not_round_a_large_integer():
+    frame = ff.from_arrays({"n": [1, 2**53 + 1]})
+    assert frame.select(x=ff.where(ff.col("n") < 5, ff.col("n"), 0.5)).collect()["x"].tolist() == [1, 0.5]
+    with pytest.raises(ff.DataError, match=r"row 1.*9007199254740993 would be rounded"):
+        frame.select(x=ff.where(ff.col("n") < 5, 0.5, ff.col("n"))).collect()

@@ -128,3 +128,9 @@ def test_describe_covers_every_kind_of_column():
         0,
         3,
     ]
+
+
+def test_the_median_of_large_integers_is_exact():
+    frame = ff.from_arrays({"n": [2**60 + 1, 2**60 + 5, None]})
+    fitted = ff.fit.Fitted.fit(frame, n=ff.fit.fill("n", "median"))
+    assert frame.assign(fitted).collect()["n"][2] == 2**60 + 3

@@ -110,3 +110,9 @@ def test_a_dataset_runs_its_loaders_epochs_and_resumes(tf):
     resumed = make()
     resumed.load_state_dict(wrapped.state_dict(steps=3))
     assert lists(resumed.to_tensorflow()) == second[3:]
+
+
+def test_tensorflow_does_not_cast_a_later_batch_to_the_first_ones_dtype(tf):
+    loader = ff.from_arrays({"y": np.arange(6)}).batches(1).map(lambda b: b["y"] if b["y"][0] < 5 else b["y"] / 2)
+    with pytest.raises(tf.errors.UnknownError, match="returned float64 where it first returned int64"):
+        list(loader.to_tensorflow())

@@ -1,3 +1,4 @@
+import datetime
 import os
 import pickle
 
@@ -147,3 +148,34 @@ def test_a_shuffled_epoch_reads_each_chunk_once(tmp_path, monkeypatch):
     )
     assert sum(len(batch["x"]) for batch in frame.batches(100, shuffle=True, buffer="2MiB")) == 50_000
     assert 0.9 < sum(sizes) / path.stat().st_size < 1.1
+
+
+@pytest.mark.parametrize(
+    ("layout", "index"),
+    [
+        ("fixed", pd.Index([7, 9], name="No.")),
+        ("table", pd.Index([7, 9], name="No.")),
+        ("fixed", pd.Index([datetime.date(2020, 1, 1), datetime.date(1900, 2, 3)], name="day")),
+        ("table", pd.date_range("2020", periods=2, tz="Europe/Oslo", name="when")),
+    ],
+)
+def test_an_index_keeps_its_name_and_its_values(tmp_path, layout, index):
+    pd.DataFrame({"a": [1, 2]}, index).to_hdf(tmp_path / "a.h5", key="df", format=layout)
+    table = ff.read_hdf(tmp_path, index=True).to_arrow()
+    assert table[index.name].to_pylist() == list(index.tz_convert(None) if index.name == "when" else index)
+
+
+@pytest.mark.parametrize("layout", ["fixed", "table"])
+def test_periods_are_not_taken_for_numbers(tmp_path, layout):
+    pd.DataFrame({"a": [1]}, pd.period_range("2020", periods=1, freq="M")).to_hdf(
+        tmp_path / "a", key="df", format=layout
+    )
+    with pytest.raises(ff.SchemaError, match="pandas periods"):
+        ff.read_hdf(tmp_path, index=True).collect()
+
+
+def test_a_soft_link_within_the_file_is_a_column(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["raw/y"], file["g/x"], file["outside"] = [3, 4], [1, 2], h5py.ExternalLink("other.h5", "/")
+        file["g/y"], file["g/z"] = h5py.SoftLink("/raw/y"), h5py.SoftLink("/outside/z")
+    assert ff.read_hdf(tmp_path, "g").to_arrow().to_pydict() == {"x": [1, 2], "y": [3, 4]}

@@ -90,3 +90,15 @@ def test_the_limit_on_pixels(monkeypatch, kind):
     monkeypatch.setenv("FEEDFRAME_MAX_IMAGE_PIXELS", "6000")
     with pytest.raises(ff.DataError, match=r"96 x 64, is over the limit.*FEEDFRAME_MAX_IMAGE_PIXELS"):
         frame.to_arrow()
+
+
+def test_a_mask_of_32_bit_integers_is_refused_and_not_made_black(tmp_path):
+    Image.fromarray(np.arange(20, dtype="int32").reshape(4, 5)).save(tmp_path / "mask.tif")
+    with pytest.raises(ff.DataError, match="32 bits"):
+        ff.read_images(tmp_path).collect()
+
+
+def test_images_may_be_named_like_notes(tmp_path):
+    PHOTO.save(tmp_path / "license.plate.jpg"), PHOTO.save(tmp_path / "README.png")
+    (tmp_path / "LICENSE").touch(), (tmp_path / "README.rst").touch()
+    assert ff.read_images(tmp_path).count() == 2

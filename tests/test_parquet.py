@@ -126,3 +126,10 @@ def test_a_delta_table_is_refused(tmp_path):
     (tmp_path / "_delta_log" / f"{0:020}.json").write_text("{}")
     with pytest.raises(ff.DataError, match="Delta table"):
         ff.read_parquet(tmp_path)
+
+
+@pytest.mark.parametrize("item", ["a", 2**60 + 1])
+def test_a_part_whose_lists_are_all_empty_takes_the_others_type(tmp_path, item):
+    for name, lists in enumerate([[[], None], [[item]], [[]]]):
+        pq.write_table(pa.table({"tags": lists}), tmp_path / str(name))
+    assert ff.read_parquet(tmp_path).to_arrow()["tags"].to_pylist() == [[], None, [item], []]

@@ -1,5 +1,6 @@
 """Real servers on loopback: moto's S3, and HTTP that misbehaves on request."""
 
+import gzip
 import http.server
 import io
 import pickle
@@ -79,7 +80,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.do_GET()
 
     def do_GET(self):
-        path, server = self.server.folder / self.path.lstrip("/"), self.server
+        path, server = self.server.folder / self.path.lstrip("/").partition("?")[0], self.server
         server.requests += 1
         fault = server.fault(server.requests)
         if not path.is_file() or fault == "busy":
@@ -88,6 +89,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if wanted := fault != "no ranges" and re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
             body = body[int(wanted[1]) : int(wanted[2]) + 1]
         self.send_response(206 if wanted else 200)
+        if fault == "gzip" and "gzip" in self.headers.get("Accept-Encoding", ""):
+            body = gzip.compress(body)
+            self.send_header("Content-Encoding", "gzip")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":
@@ -130,3 +134,18 @@ def test_a_server_that_never_delivers_ends_in_an_error(web, tmp_path, fault, mes
     with pytest.raises(ff.DataError, match=message):
         ff.read_csv(web.urls())
     assert web.requests < 20
+
+
+def test_a_server_that_compresses_its_answers(web, tmp_path):
+    (tmp_path / "a.csv").write_text("n\n" + "1\n" * 1000)
+    web.fault = lambda number: "gzip"
+    assert ff.read_csv(web.urls()).count() == 1000
+
+
+@pytest.mark.parametrize(("name", "fault"), [("a.csv", None), ("a.csv", "busy"), ("b.csv", None)])
+def test_errors_leave_out_the_signature_of_a_url(web, tmp_path, name, fault):
+    (tmp_path / "a.csv").write_text("n,m\n1,2\n1,2\n1\n")
+    web.fault = lambda number: fault
+    with pytest.raises(ff.FeedframeError, match=name) as error:
+        ff.read_csv(f"http://127.0.0.1:{web.server_port}/{name}?signature=secret")
+    assert "secret" not in str(error.value)

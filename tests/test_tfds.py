@@ -110,3 +110,12 @@ def test_a_wrong_split_or_a_missing_shard_is_named(folder):
     (folder / "d-test.tfrecord-00000-of-00001").unlink()
     with pytest.raises(FileNotFoundError, match="d-test"):
         ff.read_tfds(folder, "test")
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_shard_that_is_not_as_long_as_stated_is_named(folder, rows, shuffle):
+    write_examples(folder / "d-train.tfrecord-00000-of-00001", [{"n": 1, "m": [1, 2]}] * rows)
+    with pytest.raises(ff.DataError, match=f"d-train.* has {rows} records, but dataset_info.json says 10"):
+        list(ff.read_tfds(folder, "train").batches(4, shuffle=shuffle))
+    assert ff.read_tfds(folder, "train", on_error="skip").count() == rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import operator
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Location:
             place = f"{'the record' if self.row is None else f'record {self.row}'} at byte {self.offset}"
         else:
             place = "" if self.row is None else f"row {self.row}"
-        return ", ".join(part for part in (printable(self.path or ""), place) if part)
+        return ", ".join(part for part in (without_secrets(self.path or ""), place) if part)
 
 
 class Fault(NamedTuple):
@@ -82,6 +83,12 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def without_secrets(text: str) -> str:
+    """Printable, and less the passwords and queries of its URLs: a query often holds a signature."""
+    text = re.sub(r"(?<=://)[^/\s@:]*:[^/\s@]*@", "", text)
+    return printable(re.sub(r"""(https?://[^\s?]*)\?[^\s'"]*""", r"\1?...", text))
+
+
 def listing(names: Collection[Any], most: int = 12) -> str:
     shown = ", ".join(repr(name) for name in list(names)[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
@@ -109,4 +116,4 @@ def check_integer(name: str, value: Any, least: int, most: int = 2**63 - 1) -> i
 def reason_of(error: BaseException) -> str:
     """Another library's error, as a clause of one of ours."""
     text = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
-    return printable(text.strip().rstrip(".")[:300]) or type(error).__name__
+    return without_secrets(text.strip().rstrip("."))[:300] or type(error).__name__

@@ -97,14 +97,14 @@ def fill(column: str, by: str = "mean") -> _Recipe:
         if summary.counts and by == "mode":
             found = [value for value, _ in summary.counts.commonest(1)]
         elif summary.quantiles and by == "median":
-            found = summary.quantiles.cuts(2)[1:2]
+            found = [summary.quantiles.exact_median()] if summary.quantiles.count else []
         else:
             assert summary.moments
             found = [float(summary.moments.mean)] if summary.moments.count else []
         if not found:
             raise DataError(f"Column {column!r} has no {by} to fill it with. Use fill_null with a value of your own.")
-        whole = kind_of(item_of(summary.type).dtype) in "biu" and by != "mode"
-        return {"value": round(found[0]) if whole else _to_json(found[0])}
+        convert = _to_json if by == "mode" else round if kind_of(item_of(summary.type).dtype) in "biu" else float
+        return {"value": convert(found[0])}
 
     return _Recipe(
         "fill", column, "biufUS" if by == "mode" else "biuf", Wanted(by == "median", by == "mode"), statistics

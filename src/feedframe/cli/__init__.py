@@ -17,6 +17,8 @@ _FLAGS = {
     "shards=": "--shards",
     "key=:": "--key:",
     "buffer=": "--buffer",
+    'use .cast("float32")': "pass --float32",
+    'use .cast("int64")': "use --to parquet, or leave them out with --columns",
 }
 
 
@@ -25,7 +27,6 @@ def _say(kind: str, message: object) -> None:
     text = str(message)
     for argument, flag in _FLAGS.items():
         text = text.replace(argument, flag)
-    text = text.replace('use .cast("float32")', "pass --float32")
     if re.search(r"(?i)\b(pass|with|in) \w+=", text):
         text += " On the command line, give such an argument as -o NAME=VALUE."
     print(f"feedframe: {kind}: {printable(text)}", file=sys.stderr)

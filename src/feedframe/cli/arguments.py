@@ -10,16 +10,21 @@ from typing import Any
 import feedframe
 from feedframe.cli import converting, looking, opening, report
 
+_LISTS_OF_TEXT = ("names", "null_values", "keys")
+
 
 def _option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, as in header=False, not {text!r}")
+    name = name.replace("-", "_")
     try:
         parsed = ast.literal_eval({"true": "True", "false": "False", "\\t": "'\\t'"}.get(value, value))
     except (ValueError, SyntaxError):
         parsed = value
-    return name.replace("-", "_"), parsed
+    if name in _LISTS_OF_TEXT and not isinstance(parsed, list):
+        return name, (parsed if isinstance(parsed, str) else value).split(",")
+    return name, parsed
 
 
 def _proportions(text: str) -> dict[str, float]:

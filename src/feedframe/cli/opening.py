@@ -87,6 +87,10 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
     formats = [_format_of_file(files[number]) for number in (0, len(files) // 2, -1)]
     if "images" in formats:  # a folder of images often has notes beside them
         return "images"
+    if formats[0] == "tfrecord" and not store.file(folder) and not set(folder) & set("*?[@"):
+        beside = files[0].path.rpartition("/")[0]
+        if store.file(f"{beside}/features.json") and store.file(f"{beside}/dataset_info.json"):
+            return "tfds"
     if formats[0] is None:
         raise SchemaError(f"The format of {files[0]} cannot be told from its content. Name it with --format.")
     return formats[0]

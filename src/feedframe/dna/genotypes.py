@@ -17,6 +17,7 @@ from feedframe.sources.tables import reading
 
 _COMPANIONS = SIDECARS + r"|.*\.(bim|fam|pvar|pvar\.zst|psam|sample|bgi|tbi|csi|log|nosex)"
 _BLOCK_CALLS = 1 << 20
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
 class Variant(NamedTuple):
@@ -60,6 +61,9 @@ class _Vcf:
 
     def __init__(self, file: LocalFile, field: str | None) -> None:
         self.file = file
+        head, tail = file.read(0, 14).tobytes(), file.read(max(0, file.size - len(_BGZF_END))).tobytes()
+        if (head[:4], head[12:]) == (_BGZF_END[:4], b"BC") and tail != _BGZF_END:
+            raise DataError(f"{file} lacks the block that ends a BGZF file, so it was cut short. Copy it again.")
         with closing(self._open()) as vcf:
             self.samples = list(vcf.samples)
             declared = [line["ID"] for line in vcf.header_iter() if line["HeaderType"] == "FORMAT"]

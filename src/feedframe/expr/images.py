@@ -100,10 +100,11 @@ def _decode_any(data: bytes, mode: str) -> tuple[np.ndarray, int]:
     image.load()
     orientation = _orientation(image)
     if image.mode.startswith("I") or image.mode == "F":
-        wide = np.asarray(image)
-        if image.mode == "F" or wide.min() < 0 or wide.max() > 0xFFFF:
-            raise _Unreadable("its pixels have 32 bits, and no one way to become 8. Use read_files and map_batches.")
-        image = Image.fromarray((wide >> 8).astype(np.uint8))  # Pillow would clip where it should scale
+        if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):  # elsewhere "I" holds 16 bits
+            raise _Unreadable(
+                "its pixels are signed or of 32 bits, with no one way to become 8. Use read_files and map_batches."
+            )
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # Pillow would clip where it should scale
     elif "transparency" in image.info:
         image = image.convert("RGBA")
     return np.asarray(image.convert(mode)).reshape(image.height, image.width, -1), orientation

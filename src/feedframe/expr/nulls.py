@@ -51,6 +51,15 @@ def _choose(layout: Parts, first: np.ndarray, values: list[Any], knowns: list[An
         layout = replace(layout, known=np.where(first, *(True if known is None else known for known in knowns)))
     if dtype not in TEXT:
         sides = [np.zeros((), dtype) if side is None else np.asarray(side, dtype) for side in values]
+        for chosen, side, converted in zip((first, ~first), values, sides):
+            if kind_of(dtype) == "f" and np.asarray(side).dtype in (np.int64, np.uint64) and np.ndim(side):
+                rounded = chosen & (converted.astype(side.dtype) != side)
+                complaint = f'would be rounded as a {dtype}. To accept that, use .cast("{dtype}") first.'
+                casting.refuse_values(
+                    layout.holding(np.broadcast_to(side, layout.shape)),
+                    np.broadcast_to(rounded, layout.shape),
+                    complaint,
+                )
         return layout.holding(np.where(np.broadcast_to(first, layout.shape), *sides))
     import pyarrow.compute as pc
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,8 @@ def _members(file: File) -> dict[str, _Array]:
 
 
 class _NumpyTable:
+    untyped: Collection[str] = ()
+
     def __init__(self, file: File, keys: Sequence[str] | None) -> None:
         self._file = file
         head = file.read(0, magic.HEAD_BYTES).tobytes()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -49,6 +49,13 @@ def _open(file: File, metadata: Any = None, int96_unit: str = "us", buffer_size:
     return reader, handle
 
 
+def _holds_empty_lists(type_: pa.DataType) -> bool:
+    inner = type_
+    while pa.types.is_list(inner) or pa.types.is_large_list(inner):
+        inner = inner.value_type
+    return inner != type_ and pa.types.is_null(inner)
+
+
 def _is_within(path: Sequence[str], stored_path: Sequence[str]) -> bool:
     """Stored paths also name the wrappers of lists."""
     steps = iter(stored_path[1:])
@@ -61,6 +68,7 @@ class _ParquetTable:
         self.schema: dict[str, Any] = {}
         self._paths: dict[str, tuple[str, ...]] = {}
         self._group_rows: list[int] = []
+        self.untyped: Collection[str] = ()
         if file.size:
             self._read_footer()
         self.rows = sum(self._group_rows)
@@ -77,6 +85,7 @@ class _ParquetTable:
                 if (name := ".".join(path)) in self.schema:
                     raise DataError(f"{self._file} has two columns called {name!r}.")
                 self.schema[name], self._paths[name] = None if pa.types.is_null(field.type) else type_, path
+        self.untyped = {field.name for field in reader.schema_arrow if _holds_empty_lists(field.type)}
         by_field: dict[str, list[tuple[int, Any]]] = {}
         for number, stored in enumerate(reader.column_paths):
             by_field.setdefault(stored[0], []).append((number, stored))

@@ -60,13 +60,9 @@ def signature_of_batches(batches: Iterable[Any], *, padded: bool) -> Any:
 def _tensor(leaf: Any) -> Any:
     import tensorflow as tf
 
-    return (
-        tf.constant(leaf, _dtype(leaf.dtype))
-        if isinstance(leaf, np.ndarray)
-        else leaf
-        if tf.is_tensor(leaf)
-        else tf.constant(leaf)
-    )
+    if isinstance(leaf, np.ndarray):
+        return tf.constant(leaf, _dtype(leaf.dtype))
+    return leaf if tf.is_tensor(leaf) else tf.constant(leaf)
 
 
 def _convert(leaf: Any, name: str) -> Any:
@@ -97,8 +93,14 @@ def dataset(loader: Iterable[Any], signature: Any, length: int | None) -> Any:
     """`length` is -1 for endless, and None for unknown."""
     tf = require("tensorflow")
 
+    dtypes = [spec.dtype for spec in tf.nest.flatten(signature)]
+
     def batches() -> Iterator[Any]:
-        yield from map(_converted, loader)
+        for batch in map(_converted, loader):
+            for leaf, dtype in zip(tf.nest.flatten(batch), dtypes):  # tf.data would cast it without a word
+                if (found := _dtype(leaf.dtype) if isinstance(leaf, np.ndarray) else _tensor(leaf).dtype) != dtype:
+                    raise DataError(f"The mapped function returned {found.name} where it first returned {dtype.name}.")
+            yield batch
 
     data = tf.data.Dataset.from_generator(batches, output_signature=signature)
     return data if length is None else data.apply(tf.data.experimental.assert_cardinality(length))

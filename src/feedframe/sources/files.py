@@ -15,7 +15,7 @@ import numpy as np
 
 from feedframe import _native
 from feedframe.digest import digest
-from feedframe.errors import DataError, printable, reason_of
+from feedframe.errors import DataError, printable, reason_of, without_secrets
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class File(ABC):
     size: int
 
     def __str__(self) -> str:
-        return printable(self.path)
+        return without_secrets(self.path)
 
     @property
     @abstractmethod

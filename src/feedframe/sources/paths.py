@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
-from feedframe.errors import SchemaError, printable
+from feedframe.errors import SchemaError, printable, without_secrets
 from feedframe.sources.files import File, LocalFile
 
 Path = str | os.PathLike[str]
@@ -20,7 +20,9 @@ _CLUTTER = re.compile(
     r"|desktop\.ini|.*_\$folder\$",
     re.DOTALL,
 )
-SIDECARS = r"(README|LICEN[CS]E)(\..*)?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)"
+SIDECARS = (
+    r"(README|LICEN[CS]E)(\.(txt|rst|html|pdf))?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)"
+)
 _SHARDED = re.compile(r"(?P<name>.*)@(?P<count>\d{1,6})(?P<suffix>\.[^/]*)?")
 
 
@@ -114,6 +116,6 @@ def find_files(
     files = []
     for name in sorted(names) if isinstance(paths, set | frozenset) else names:
         if not (found := _expand(*store_of(name, storage_options), ignore)):
-            raise NoFiles(f"No data files were found at {name!r}.")
+            raise NoFiles(f"No data files were found at {without_secrets(name)!r}.")
         files += found
     return files

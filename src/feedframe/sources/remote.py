@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import fsspec
 import numpy as np
 
-from feedframe.errors import DataError, SchemaError, printable, reason_of
+from feedframe.errors import DataError, SchemaError, reason_of, without_secrets
 from feedframe.extras import MissingPackage
 from feedframe.sources.files import File
 
@@ -42,7 +42,7 @@ def _retrying(path: str, request: Callable[[], T]) -> T:
             raise
         except Exception as error:  # each store has errors of its own
             if pause is None or isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
-                raise DataError(f"{printable(path)} cannot be read: {reason_of(error)}.") from error
+                raise DataError(f"{without_secrets(path)} cannot be read: {reason_of(error)}.") from error
             time.sleep(pause)
     raise AssertionError
 
@@ -57,6 +57,8 @@ class RemoteStore:
         self._is_http = url.startswith(("http://", "https://"))
         if url.startswith(("s3://", "s3a://")):  # its default of 10 connections would queue our requests
             self._options["config_kwargs"] = {"max_pool_connections": 128, **self._options.get("config_kwargs", {})}
+        if self._is_http:  # a range of an answer that the server compresses is no range of the file
+            self._options["headers"] = {"Accept-Encoding": "identity", **self._options.get("headers", {})}
         self._connections: dict[int, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,9 +73,9 @@ class RemoteStore:
             except ImportError as error:
                 package = "aiohttp" if self._is_http else {"s3": "s3fs", "gs": "gcsfs"}.get(self._url.partition(":")[0])
                 command = f" Run: pip install {package}" if package else ""
-                raise MissingPackage(f"{printable(self._url)}: {reason_of(error)}.{command}") from error
+                raise MissingPackage(f"{without_secrets(self._url)}: {reason_of(error)}.{command}") from error
             except (ValueError, TypeError, OSError) as error:
-                raise SchemaError(f"{printable(self._url)} cannot be opened: {reason_of(error)}.") from error
+                raise SchemaError(f"{without_secrets(self._url)} cannot be opened: {reason_of(error)}.") from error
         return self._connections[os.getpid()]
 
     def _name(self, url: str) -> str:
@@ -94,7 +96,7 @@ class RemoteStore:
 
     def _as_file(self, name: str, info: Mapping[str, Any]) -> File:
         if info.get("size") is None and (info := self.info(name) or {}).get("size") is None:
-            raise DataError(f"The server does not say how large {printable(name)} is. Download it first.")
+            raise DataError(f"The server does not say how large {without_secrets(name)} is. Download it first.")
         return RemoteFile(self.fs.unstrip_protocol(name), info["size"], self, name, _stamp(info))
 
     def file(self, path: str) -> File | None:

@@ -89,7 +89,7 @@ class Inflated(_Converted):
         self._failed = False
 
     def _produce(self, wanted: int) -> bytes:
-        from isal import igzip_lib, isal_zlib
+        from isal import igzip_lib
 
         # A failing step loses its output, so going on past damage needs the same steps on every pass.
         step = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
@@ -109,7 +109,7 @@ class Inflated(_Converted):
             starved = self._member.needs_input and not len(data)
             try:
                 output = self._member.decompress(data, step)
-            except isal_zlib.error as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub has it as an instance
                 return self._fail(reason_of(error))
             if output:
                 return output

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, Self
 
@@ -31,6 +31,7 @@ class Table(Protocol):
 
     rows: int
     schema: dict[str, Any]  # None for a column of nothing but nulls, whose type the other files decide
+    untyped: Collection[str]  # columns of lists that have no items, and so a made-up dtype
 
     def blocks(self, size: int) -> BlockTable: ...
 
@@ -95,8 +96,12 @@ class TableFiles(Source):
         stored: dict[str, Any] = {}
         origins: dict[str, File] = {}
         filled = [(file, table) for file, table in zip(self.files, self._parts) if table.rows]
+        typed = {
+            name for _, table in filled for name, type_ in table.schema.items() if type_ and name not in table.untyped
+        }
         for file, table in filled or zip(self.files, self._parts):  # an empty part may have made its types up
             for name, type_ in table.schema.items():
+                type_ = None if name in table.untyped and name in typed else type_
                 if (common := _common_type(old := stored.get(name), type_)) is None and type_ and must_agree(name):
                     places = f"{old} in {origins[name]} but {type_} in {file}"
                     raise DataError(f"Column {name!r} is {places}. Choose a type with schema_overrides=.")

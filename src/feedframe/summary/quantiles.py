@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
+
 import numpy as np
 
 
@@ -57,15 +59,22 @@ class Quantiles:
         order = np.argsort(values, kind="stable")
         return values[order], np.repeat(2 ** np.arange(len(self._sizes)), self._sizes)[order]
 
+    def _at(self, ranks: np.ndarray) -> np.ndarray:
+        """The values of these ranks, and those of the next."""
+        values, weights = self.weighted()
+        places = np.array([ranks, np.minimum(ranks + 1, self.count - 1)])
+        return values[places if weights is None else np.searchsorted(weights.cumsum(), places, "right")]
+
     def cuts(self, parts: int) -> list[float]:
         """The quantiles 0, 1 / parts, ..., 1, interpolated as NumPy and pandas do. Empty if there are no values."""
         if not self.count:
             return []
-        values, weights = self.weighted()
         ranks, remainders = np.array([divmod(step * (self.count - 1), parts) for step in range(parts + 1)]).T
-        places = np.array([ranks, np.minimum(ranks + 1, self.count - 1)])
-        low, high = values[places if weights is None else np.searchsorted(weights.cumsum(), places, "right")].astype(
-            np.float64
-        )
+        low, high = self._at(ranks).astype(np.float64)
         between = np.clip(low * (1 - remainders / parts) + high * (remainders / parts), low, high)
         return [self._least, *between[1:-1].tolist(), self._most]
+
+    def exact_median(self) -> Fraction:
+        """A float would round that of large integers."""
+        low, high = self._at(np.array((self.count - 1) // 2)).tolist()
+        return Fraction(low) if self.count % 2 else (Fraction(low) + Fraction(high)) / 2

@@ -16,11 +16,26 @@ from feedframe.sources.paths import Paths, find_files
 from feedframe.sources.tables import TableFiles
 
 
-def _children(group: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its datasets that have rows, and its groups. Links, which can lead to other files, are not followed."""
+def _soft_target(group: Any, path: str) -> Any:
+    """What the path leads to through hard links alone, or None."""
     import h5py
 
-    nodes = {name: group[name] for name in group if isinstance(group.get(name, getlink=True), h5py.HardLink)}
+    node = group.file if path.startswith("/") else group
+    for name in filter(None, path.split("/")):
+        if not isinstance(node, h5py.Group) or not isinstance(node.get(name, getlink=True), h5py.HardLink):
+            return None
+        node = node[name]
+    return node
+
+
+def _children(group: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its datasets that have rows, and its groups. Links that could lead to other files are not followed."""
+    import h5py
+
+    links = {name: group.get(name, getlink=True) for name in group}
+    nodes = {name: group[name] for name, link in links.items() if isinstance(link, h5py.HardLink)}
+    aliases = {name: _soft_target(group, link.path) for name, link in links.items() if isinstance(link, h5py.SoftLink)}
+    nodes |= {name: node for name, node in aliases.items() if isinstance(node, h5py.Dataset)}
     datasets = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset) and node.shape}
     return datasets, {name: node for name, node in nodes.items() if isinstance(node, h5py.Group) and name[:3] != "_i_"}
 
@@ -44,7 +59,7 @@ def _candidates(root: Any) -> list[str]:
             keys += [dataset.name for dataset in datasets.values()]
         pending += [child for child in groups.values() if child.id not in seen]
         seen.update(child.id for child in groups.values())
-    return [key.lstrip("/") or "/" for key in keys]
+    return [key.lstrip("/") or "/" for key in dict.fromkeys(keys)]
 
 
 def _fields(file: File, root: Any, key: str | Sequence[str] | None, index: bool) -> tuple[int, dict[str, Field]]:

@@ -17,12 +17,16 @@ from feedframe.formats.hdf5 import pickles
 from feedframe.formats.hdf5.table import Field, decode_text
 from feedframe.schema import Dense, Unsupported
 
+_ASCII = 0  # HDF5's number for the character set of pickles; text has UTF-8
+_PERIODS = Field(Unsupported("pandas periods"))
+
 
 def _attribute(node: Any, name: str, default: Any = None) -> Any:
     """PyTables pickles whatever is not a string or a number."""
     value = node.attrs.get(name, default)
     if isinstance(value, bytes):
-        return pickles.loads(value) if value.endswith(b".") else value.decode()
+        pickled = value.endswith(b".") and node.attrs.get_id(name).get_type().get_cset() == _ASCII
+        return pickles.loads(value) if pickled else value.decode()
     return "" if type(value).__name__ == "Empty" else value
 
 
@@ -34,6 +38,10 @@ def _name(label: Any) -> str:
 
 def _reinterpret(array: np.ndarray, dtype: str) -> Column:
     return foreign.from_any(array != 0 if dtype == "bool" else array.astype(np.int64).view(dtype))[0]
+
+
+def _from_ordinals(array: np.ndarray) -> Column:
+    return np.datetime64("0000-12-31") + array.astype("timedelta64[D]")
 
 
 def _text(array: np.ndarray, encoding: str, missing: str | None) -> Column:
@@ -51,13 +59,20 @@ def _category(codes: np.ndarray, categories: Column) -> Column:
     return as_arrow(categories).take(pa.array(codes.astype(np.int64), mask=codes < 0))
 
 
+def _without_zone(said: str) -> str:
+    """pandas' name for a dtype, as NumPy's. Old files leave out the unit of time."""
+    kind, _, unit = said.partition("[")
+    return f"{kind}[{unit.partition(',')[0].rstrip(']') or 'ns'}]" if kind in ("datetime64", "timedelta64") else said
+
+
 def _field(dataset: Any, stored: np.dtype[Any], said: str | None, encoding: str, missing: str | None = None) -> Field:
     """`said` is pandas' name for the dtype, which may be stored as plain integers."""
     if stored.kind == "S":
         return Field(Dense("str"), dataset.name, decode=partial(_text, encoding=encoding, missing=missing))
+    if said == "date" and stored.kind == "i":
+        return Field(Dense("datetime64[D]"), dataset.name, decode=_from_ordinals)
     if said and (said == "bool" or said.startswith(("datetime64", "timedelta64"))):
-        kind, _, unit = said.partition("[")
-        dtype = said if said == "bool" else f"{kind}[{unit.partition(',')[0].rstrip(']') or 'ns'}]"
+        dtype = _without_zone(said)
         return Field(Dense(dtype), dataset.name, decode=partial(_reinterpret, dtype=dtype))
     return Field(next(foreign.numpy_leaves(stored, ()))[1], dataset.name)
 
@@ -85,13 +100,11 @@ def _fixed_fields(dataset: Any, count: int, encoding: str) -> list[Field]:
     said = _attribute(dataset, "value_type") or _attribute(dataset, "kind")
     if "shape" in dataset.attrs:  # an empty array is stored as a placeholder
         type_ = Dense(
-            said.partition(",")[0].rstrip("]") + "]"
-            if "[" in said
-            else said
-            if said not in ("object", "string")
-            else "str"
+            "str" if said in ("object", "string") else "datetime64[D]" if said == "date" else _without_zone(said)
         )
         return [Field(type_, whole=zeros(type_, 0))] * count
+    if _attribute(dataset, "index_class") == "period":
+        return [_PERIODS]
     if dataset.dtype == object:
         return _object_fields(dataset, count)
     said = "bool" if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD else said
@@ -160,6 +173,13 @@ def _table_field(group: Any, member: str, encoding: str) -> Field:
     return field._replace(path=(member,))
 
 
+def _table_index(group: Any, encoding: str) -> tuple[str, Field]:
+    info = pickles.outline(group.attrs["info"]).get("index", {}) if "info" in group.attrs else {}
+    name = "index" if info.get("index_name") is None else _name(info["index_name"])
+    periods = info.get("freq") and _attribute(group["table"], "index_kind") == "integer"
+    return name, _PERIODS if periods else _table_field(group, "index", encoding)
+
+
 def _table(group: Any, index: bool, encoding: str) -> tuple[int, list[tuple[str, Field]]]:
     table, found = group["table"], {}
     for member in _attribute(group, "values_cols"):
@@ -169,7 +189,7 @@ def _table(group: Any, index: bool, encoding: str) -> tuple[int, list[tuple[str,
     levels = _attribute(group, "levels")  # the levels of a MultiIndex are stored as columns
     levels = list(map(_name, levels)) if isinstance(levels, list) else []
     names = [name for name in map(_name, _attribute(group, "non_index_axes")[0][1]) if index or name not in levels]
-    fields = [("index", _table_field(group, "index", encoding))] if index and not levels else []
+    fields = [_table_index(group, encoding)] if index and not levels else []
     return len(table), fields + [(name, found[name]) for name in names]
 
 

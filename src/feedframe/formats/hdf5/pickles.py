@@ -55,6 +55,16 @@ class _Unpickler(pickle.Unpickler):
         return _STAND_INS[key] and (lambda *arguments: _STAND_INS[key](*arguments))
 
 
+class _Outliner(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return type(name, (Described,), {"__call__": lambda *_: Described()})
+
+
+def outline(data: bytes) -> Any:
+    """The plain data, with a stand-in for every object."""
+    return _Outliner(io.BytesIO(data), encoding="latin-1").load()
+
+
 def loads(data: bytes) -> Any:
     return _Unpickler(io.BytesIO(data), encoding="latin-1").load()
 

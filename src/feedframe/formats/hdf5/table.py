@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -109,6 +109,8 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
 
 
 class Hdf5Table:
+    untyped: Collection[str] = ()
+
     def __init__(self, file: File, root: Any, rows: int, fields: Mapping[str, Field]) -> None:
         self._file, self.rows, self._fields = file, rows, fields
         self.schema = {name: field.type for name, field in fields.items()}

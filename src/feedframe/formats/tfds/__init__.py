@@ -11,10 +11,11 @@ from typing import Any
 from feedframe.errors import DataError, SchemaError, listing, reason_of
 from feedframe.expr import col
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
-from feedframe.formats.tfrecord.source import ExampleSource
+from feedframe.formats.tfrecord.source import ExampleSource, Feature
 from feedframe.frame import Frame, concat
 from feedframe.sources.files import File
 from feedframe.sources.paths import Path, find_files, store_of
+from feedframe.sources.records import RecordRows
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _SPLIT = re.compile(r"\s*(?P<name>[\w.-]+)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?\s*")
@@ -76,6 +77,24 @@ class _Folder:
         return paths
 
 
+class _Shards(ExampleSource):
+    """A slice of a split is worked out from the stated lengths, so they must be true."""
+
+    def __init__(self, files: list[File], on_error: str, features: Mapping[str, Feature], lengths: list[int]) -> None:
+        super().__init__(files, on_error, features)
+        self._lengths = lengths
+
+    def framing(self, file: int) -> Any:
+        return self._lengths[file]
+
+    def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
+        if records != self._lengths[file] and not self._skips and not (last and last.first_damaged >= 0):
+            problem = f"has {records:,} records, but dataset_info.json says {self._lengths[file]:,}"
+            raise DataError(
+                f'{self.files[file]} {problem}. Copy it again, or pass on_error="skip" to read what is there.'
+            )
+
+
 def _json(file: File) -> Any:
     try:
         return json.loads(file.read().tobytes())
@@ -116,7 +135,7 @@ def read_tfds(
         features = sorted(leaves(place.json("features.json")), key=lambda leaf: leaf.name)
         expressions = {name: value for leaf in features for name, value in columns.expression(leaf, place.labels(leaf))}
         splits = {
-            each["name"]: (place.shards(info, each), sum(map(int, each.get("shardLengths", ()))))
+            each["name"]: (place.shards(info, each), list(map(int, each.get("shardLengths", ()))))
             for each in info["splits"]
         }
     except (KeyError, TypeError, AttributeError, ValueError, StopIteration) as error:
@@ -124,8 +143,9 @@ def read_tfds(
     for part in split.split("+"):
         if not (match := _SPLIT.fullmatch(part)) or match["name"] not in splits:
             raise SchemaError(f"There is no split {part!r}. The splits are {listing(splits)}.")
-        shards, rows = splits[match["name"]]
-        frame = Frame._of(ExampleSource(find_files(shards, storage_options), on_error, columns.features))
+        shards, lengths = splits[match["name"]]
+        frame = Frame._of(_Shards(find_files(shards, storage_options), on_error, columns.features, lengths))
+        rows = sum(lengths)
         if match["start"]:
             start, number = _boundary(match["start"], 0, rows), "/" + max(columns.features, key=len)
             frame = frame.with_index(number).filter(col(number) >= start)
