@@ -94,12 +94,12 @@ def scale(root, times):
     return time.perf_counter() - start, peak_mib()
 
 
-def import_seconds(modules):
+def import_seconds(code):
     with_bytecode = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as an installed package has
 
     def once():
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True, env=with_bytecode)
+        subprocess.run([sys.executable, "-c", code], check=True, env=with_bytecode)
         return time.perf_counter() - start
 
     return min(once() for _ in range(7))
@@ -117,8 +117,8 @@ def report(root):
         print(f"| {case} | {rate:,.0f} | {peer:,.0f} | {rate / peer:.1f}x |", flush=True)
     for times in (1, 10):
         print("\n{}x the data: {:.2f} s, {} MiB".format(times, *in_process(__file__, root, "scale", times)))
-    for modules in ("feedframe", "numpy, pyarrow"):
-        print(f"import {modules}: {import_seconds(modules):.3f} s")
+    for code in ("import feedframe", "from feedframe import read_tfrecord", "import numpy, pyarrow"):
+        print(f"{code}: {import_seconds(code):.3f} s")
 
 
 if __name__ == "__main__":

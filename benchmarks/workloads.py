@@ -4,6 +4,7 @@ It is timed as the peers are: imports are left out, and the best of three epochs
 the paths with an empty cache and so includes schema inference and the index, is also reported by itself.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -34,6 +35,8 @@ WORKLOADS = {
 
 
 def measure(make_frame, options, epochs=3):
+    for name in (*ff.__all__, "scipy.sparse", "pyarrow.parquet"):  # feedframe imports these at their first use
+        importlib.import_module(name) if "." in name else getattr(ff, name)
     after_import, rates = peak_mib(), []
     with tempfile.TemporaryDirectory() as os.environ["FEEDFRAME_CACHE"], warnings.catch_warnings(action="ignore"):
         opened = time.perf_counter()

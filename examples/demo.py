@@ -1,15 +1,14 @@
 """Filter, split, shuffle and train on a small made-up dataset; or, given a path, run a shuffled epoch over it."""
 
+import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import feedframe as ff
 from feedframe import col
-from feedframe.cli.opening import open_paths, without_null_integers  # the command line's way to guess a format
 
 
 def write_clicks(folder, rows=200_000):
@@ -43,16 +42,11 @@ def train_on_clicks(folder):
 
 
 def run_one_epoch(path):
-    frame, _, call, _ = open_paths([path])
-    print(call, end="\n\n")
-    print(frame, end="\n\n")
-    # A missing float arrives as NaN and missing text as None, but integers need a value to stand in.
-    frame = without_null_integers(frame)
-    start = time.perf_counter()
-    loader = frame.batches(1024, shuffle=True)
-    batches = sum(1 for _ in loader)
-    rows, seconds = loader.stats()["rows"], time.perf_counter() - start
-    print(f"{rows:,} rows in {batches:,} shuffled batches, {rows / seconds:,.0f} rows a second (missing integers as 0)")
+    """The command tells the format by content, and puts 0 in place of missing integers."""
+    for command in (["inspect"], ["head"], ["bench", "--batch-size", "1024", "--seconds", "inf"]):
+        print(f"\n$ feedframe {command[0]} {path}", flush=True)
+        if status := subprocess.run([sys.executable, "-m", "feedframe", *command, path]).returncode:
+            sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ void* allocate(size_t size) {
   if (kExact || size < kLeastKept) return make_block(size) + 1;
   {
     std::lock_guard lock(idle.mutex);
-    if (auto found = idle.blocks.lower_bound(size); found != idle.blocks.end() && found->first <= 2 * size) {
+    if (auto found = idle.blocks.lower_bound(size); found != idle.blocks.end() && found->first <= size + size / 2) {
       idle.bytes -= found->first;
       return idle.blocks.extract(found).mapped() + 1;
     }

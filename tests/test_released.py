@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from public_data import ROOT
+from scripts import run_code
 from sources import BUFFER, SOURCES, flat, ids_of
 
 import feedframe as ff
@@ -99,7 +100,7 @@ def test_fitted_statistics_open_whole():
 
 
 LAYERS = """_native errors extras limits digest progress workers cache schema columns display expr sources plan summary
-outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
+preview outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
 
 
 def test_imports_point_one_way():
@@ -110,3 +111,19 @@ def test_imports_point_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("feedframe"):
                 for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
                     assert LAYERS.index(name) <= LAYERS.index(layer), f"{path} imports {name}"
+
+
+def test_a_program_imports_only_what_it_uses():
+    code = "ff.read_tfrecord; print(*sys.modules)"
+    loaded = set(run_code(code).split())
+    assert "feedframe.formats.tfrecord" in loaded
+    assert not loaded & {
+        "feedframe.formats.csv",
+        "feedframe.fit",
+        "scipy",
+        "pandas",
+        "fsspec",
+        "rich",
+        "pyarrow.compute",
+    }
+    assert set(ff.__all__) <= set(dir(ff)) and not hasattr(ff, "read_json")

@@ -1,23 +1,7 @@
 """A lazy DataFrame that feeds machine-learning training from the files you already have."""
 
-from feedframe import fit, pivots
-from feedframe.columns.ragged import RaggedArray
-from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
-from feedframe.expr import Expr, col, lit, sparse, stack, where
-from feedframe.feed.loader import Loader
-from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
-from feedframe.formats.csv import read_csv
-from feedframe.formats.custom import from_source
-from feedframe.formats.files import read_files, read_images
-from feedframe.formats.hdf5 import read_hdf
-from feedframe.formats.numpy import read_numpy
-from feedframe.formats.parquet import read_parquet
-from feedframe.formats.tfds import read_tfds
-from feedframe.formats.tfrecord import read_tfrecord
-from feedframe.frame import Frame, concat
-from feedframe.schema import Dense, Ragged, Sparse
-from feedframe.sources.blocks import Blocks
-from feedframe.sources.contract import Source
+import importlib as _importlib
+import typing as _typing
 
 __version__ = "0.1.0"
 
@@ -57,3 +41,56 @@ __all__ = [
     "stack",
     "where",
 ]
+
+# A name is imported at its first use, so that a program pays only for the formats that it reads.
+if _typing.TYPE_CHECKING:
+    from feedframe import fit, pivots
+    from feedframe.columns.ragged import RaggedArray
+    from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
+    from feedframe.expr import Expr, col, lit, sparse, stack, where
+    from feedframe.feed.loader import Loader
+    from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+    from feedframe.formats.csv import read_csv
+    from feedframe.formats.custom import from_source
+    from feedframe.formats.files import read_files, read_images
+    from feedframe.formats.hdf5 import read_hdf
+    from feedframe.formats.numpy import read_numpy
+    from feedframe.formats.parquet import read_parquet
+    from feedframe.formats.tfds import read_tfds
+    from feedframe.formats.tfrecord import read_tfrecord
+    from feedframe.frame import Frame, concat
+    from feedframe.schema import Dense, Ragged, Sparse
+    from feedframe.sources.blocks import Blocks
+    from feedframe.sources.source import Source
+else:
+    _NAMES_IN = {
+        "columns.ragged": "RaggedArray",
+        "errors": "DataError FeedframeError FeedframeWarning Location SchemaError",
+        "expr": "Expr col lit sparse stack where",
+        "feed.loader": "Loader",
+        "formats.arrays": "from_arrays from_arrow from_pandas",
+        "formats.csv": "read_csv",
+        "formats.custom": "from_source",
+        "formats.files": "read_files read_images",
+        "formats.hdf5": "read_hdf",
+        "formats.numpy": "read_numpy",
+        "formats.parquet": "read_parquet",
+        "formats.tfds": "read_tfds",
+        "formats.tfrecord": "read_tfrecord",
+        "frame": "Frame concat",
+        "schema": "Dense Ragged Sparse",
+        "sources.blocks": "Blocks",
+        "sources.source": "Source",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name in ("fit", "pivots"):
+            return _importlib.import_module(f"feedframe.{name}")
+        for module, names in _NAMES_IN.items():
+            if name in names.split():
+                globals()[name] = getattr(_importlib.import_module(f"feedframe.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'feedframe' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import html
-import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,42 +10,37 @@ from typing import Any, NoReturn, overload
 
 import pyarrow as pa
 
-from feedframe import display, summary
+from feedframe import preview, summary
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
-from feedframe.columns.declared import holds_no_value
+from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.layout import Parts, split
 from feedframe.errors import (
     BadRows,
     DataError,
-    FeedframeError,
     Location,
     SchemaError,
     check_integer,
     describe_fault,
-    listing,
     no_such_column,
 )
 from feedframe.expr import Expr, as_expr, col, lit
 from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
-from feedframe.feed.settings import Settings
+from feedframe.feed.settings import Settings, parse_bytes
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
 from feedframe.plan import passes, splitting
 from feedframe.plan.concat import Concat
-from feedframe.plan.reading import Reading
 from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
-from feedframe.schema import TEXT, Schema, Unsupported, as_schema, item_of, type_of, without_default
+from feedframe.schema import Schema, as_schema, type_of, without_default
 from feedframe.sources.contract import Stored
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 from feedframe.writers import shards as writing
 from feedframe.writers.parquet import ParquetFormat
 from feedframe.writers.tfrecord import TFRecordFormat
-
-_SHOWN_ROWS, _SHOWN_COLUMNS = 5, 40
 
 
 class Frame:
@@ -97,12 +90,7 @@ class Frame:
 
     def explain(self) -> str:
         """The plan, a step on each line, and the stored columns that it reads."""
-        with Workers(1) as workers:
-            read = Reading(
-                self._plan, [n for n, t in self.schema.items() if not isinstance(t, Unsupported)], 1, workers
-            ).inputs
-        first = f"{self._plan.source}, reading {len(read)} of {len(self._plan.source.schema)} columns: {listing(read)}"
-        return "\n".join([first, *map(repr, self._plan.steps[1:])])
+        return preview.explanation(self._plan)
 
     def locate(self, index: int) -> Location:
         """Where this frame's row number `index` is stored: its `path` and `row`, and its `line` or `offset`."""
@@ -111,28 +99,11 @@ class Frame:
                 raise SchemaError(f"There is no row {index}: the frame has {rows:,}.")
             return passes.locate(self._plan, int(index), workers)
 
-    def _preview(self) -> tuple[list[list[str]], str]:
-        """The cells of the first rows, and a note to go below them."""
-        schema = dict(itertools.islice(self.schema.items(), _SHOWN_COLUMNS))
-        note = f"and {len(self.schema) - len(schema):,} more columns" if len(self.schema) > len(schema) else ""
-        limits = [step.rows for step in self._plan.steps if isinstance(step, Limit)]
-        in_memory = isinstance(self._plan.source, Memory) and self._plan.source.rows <= 60
-        shown = 60 if in_memory or min(limits, default=61) <= 60 else _SHOWN_ROWS
-        usable = [name for name, type_ in schema.items() if not isinstance(type_, Unsupported)]
-        try:
-            columns, rows = passes.gather(self._project(usable).limit(shown + 1)._plan)
-        except FeedframeError as error:
-            return display.cells(schema, {}, 0), f"The rows cannot be shown. {error}"
-        cells = display.cells(schema, {name: column[:shown] for name, column in columns.items()}, min(rows, shown))
-        return cells, note or ("..." if rows > shown else "")
-
     def __repr__(self) -> str:
-        cells, note = self._preview()
-        return "\n".join(filter(None, [display.text_table(cells) or "Frame with no columns", note]))
+        return preview.as_text(self._plan)
 
     def _repr_html_(self) -> str:
-        cells, note = self._preview()
-        return f"{display.html_table(cells)}<p>{html.escape(note)}</p>"
+        return preview.as_html(self._plan)
 
     # Choosing columns
 
@@ -223,18 +194,11 @@ class Frame:
         if not callable(fn):
             raise SchemaError(f"map_batches takes a function, not {fn!r}.")
         before = {name: type_of(self.schema, name) for name in self.schema}
-        after = {name: without_default(type_) for name, type_ in as_schema(schema).items()}
-        if schema is None:
+        if schema is not None:
+            after = {name: without_default(type_) for name, type_ in as_schema(schema).items()}
+        else:
             columns, rows = passes.gather(self.limit(32)._plan, lambda c: batches.refuse_null_integers(c, before))
-            for name, data in call_on_batch(fn, columns, before, rows).items():
-                try:
-                    column, after[name] = from_any(data)
-                    if name in before and item_of(before[name]).dtype in TEXT and holds_no_value(column, after[name]):
-                        after[name] = before[name]
-                    if len(column) != rows:
-                        raise SchemaError(f"It has {len(column)} rows in place of {rows}. To drop rows, use filter.")
-                except SchemaError as error:
-                    raise SchemaError(f"The function returned a column {name!r} that cannot be used. {error}") from None
+            after = types_returned(call_on_batch(fn, columns, before, rows), rows, before)
         return self._then(MapBatches(before, fn, after, schema is not None))
 
     # Choosing rows
@@ -282,8 +246,10 @@ class Frame:
         shard: (rank, world_size) or "auto". All ranks take the same number of steps.
         buffer: the memory for shuffling and prefetching, in bytes.
         """
-        options = {"shuffle": shuffle, "seed": seed, "epochs": epochs, "last": last, "pad": pad, "shard": shard}
-        return Loader(self._plan, Settings.checked(self.schema, size, **options, buffer=buffer, threads=threads))  # type: ignore[arg-type]
+        settings = Settings(
+            size, shuffle, seed, epochs, last, {} if pad is None else pad, shard, parse_bytes("buffer", buffer), threads
+        )
+        return Loader(self._plan, settings.checked(self.schema))
 
     def materialize(self) -> Frame:
         """The same rows, in memory."""

@@ -31,6 +31,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 Widths = dict[str, int | None]  # by column, its number of values; None for a scalar
 
 
+def _as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def _widths(frame: Frame, names: Sequence[str], role: str) -> Widths:
     widths = {}
     for name in names:
@@ -78,14 +82,8 @@ class Pivots:
 
         A vector column gives a feature, or a pivot, for each of its values. Ragged columns stay sequences.
         """
-        pivots = [pivots] if isinstance(pivots, str) else list(pivots)
-        extra = (
-            [n for n in frame.columns if n[:1] == "_"]
-            if auxiliary is None
-            else [auxiliary]
-            if isinstance(auxiliary, str)
-            else list(auxiliary)
-        )
+        pivots = _as_names(pivots)
+        extra = [name for name in frame.columns if name[:1] == "_"] if auxiliary is None else _as_names(auxiliary)
         for name in extra:
             if name not in frame.schema:
                 raise no_such_column(name, frame.schema)

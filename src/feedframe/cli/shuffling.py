@@ -21,7 +21,7 @@ from feedframe.frame import Frame
 from feedframe.plan import passes
 from feedframe.schema import Schema
 from feedframe.sources.blocks import BlockTable
-from feedframe.sources.contract import Source
+from feedframe.sources.source import Source
 
 _MOST_PILES = 64  # open at once
 

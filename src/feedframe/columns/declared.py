@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,33 @@ from feedframe.columns.foreign import from_any
 from feedframe.columns.layout import Column, arrow_type, as_arrow, split
 from feedframe.columns.rows import nulls, take
 from feedframe.errors import BadRows, DataError, SchemaError
-from feedframe.schema import ColumnType, Dense, Ragged, Sparse, depth_of, item_of, nested, without_default
+from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, nested, without_default
 
 
-def holds_no_value(column: Column, type_: ColumnType) -> bool:
+def _holds_no_value(column: Column, type_: ColumnType) -> bool:
     """If so, its dtype was made up."""
     parts = split(column, type_)
     return 0 in parts.shape or (parts.known is not None and not parts.known.any())
 
 
+def types_returned(results: Mapping[str, Any], rows: int, before: Schema) -> dict[str, ColumnType]:
+    """The schema of what a function returned for a sample whose schema is `before`."""
+    types = {}
+    for name, data in results.items():
+        try:
+            column, types[name] = from_any(data)
+            if len(column) != rows:
+                raise SchemaError(f"It has {len(column)} rows in place of {rows}. To drop rows, use filter.")
+        except SchemaError as error:
+            raise SchemaError(f"The function returned a column {name!r} that cannot be used. {error}") from None
+        if name in before and item_of(before[name]).dtype in TEXT and _holds_no_value(column, types[name]):
+            types[name] = before[name]
+    return types
+
+
 def _as_lists(column: Column, found: ColumnType, wanted: Ragged) -> tuple[Column, ColumnType]:
     """Lists that happen to be of one length look like a tensor, and those with nothing in them like anything."""
-    if holds_no_value(column, found):
+    if _holds_no_value(column, found):
         with contextlib.suppress(pa.ArrowException):
             return pa.array(as_arrow(column).to_pylist(), arrow_type(wanted)), wanted
     while depth_of(found) < depth_of(wanted) and len((item := item_of(found)).shape) > len(item_of(wanted).shape):

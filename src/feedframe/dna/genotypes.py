@@ -117,21 +117,14 @@ class _Bed:
     def calls(self, start: int, stop: int | None) -> Calls:
         step, stop = max(1, _BLOCK_CALLS // len(self.samples)), stop or self.variants
         with self._open() as bed:
-            contigs, positions, ids, counted, others = (
-                bed.chromosome,
-                bed.bp_position,
-                bed.sid,
-                bed.allele_1,
-                bed.allele_2,
-            )
+            fields = bed.chromosome, bed.bp_position, bed.sid, bed.allele_1, bed.allele_2
             for first in range(start, stop, step):
-                for i, dosages in enumerate(bed.read(np.s_[:, first : min(stop, first + step)], "float32").T, first):
-                    yield (
-                        Variant(
-                            str(contigs[i]), int(positions[i]), [str(others[i]), str(counted[i])], _rsid(str(ids[i]))
-                        ),
-                        dosages,
-                    )
+                block = slice(first, min(stop, first + step))
+                sites = zip(*(values[block].tolist() for values in fields))
+                for (contig, position, rsid, counted, other), dosages in zip(
+                    sites, bed.read(np.s_[:, block], "float32").T
+                ):
+                    yield Variant(contig, position, [other, counted], _rsid(rsid)), dosages
 
 
 class _Pgen:

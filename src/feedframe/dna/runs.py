@@ -60,9 +60,8 @@ class Run(NamedTuple):
     def lists(self, by: str, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The offsets, indices and values of these variants (by="variant") or samples (by="sample")."""
         offsets = self.load(f"{by}-offsets", start, None if stop is None else stop + 1)
-        return offsets - offsets[0], *(
-            self.load(f"{by}-{part}", offsets[0], offsets[-1]) for part in ("indices", "values")
-        )  # type: ignore[return-value]
+        indices, values = (self.load(f"{by}-{part}", offsets[0], offsets[-1]) for part in ("indices", "values"))
+        return offsets - offsets[0], indices, values
 
     def save_variants(self, table: pa.Table) -> None:
         with pa.ipc.new_file(self._path("arrow"), table.schema) as file:

@@ -25,6 +25,7 @@ from feedframe.sources import paths
 from feedframe.writers.commit import committing, holds_only, local_path
 
 _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
+_RECORD_COST = 32  # what a sample's record weighs, in stored entries, even if it has none
 
 
 def _is_of_dataset(folder: Path) -> bool:
@@ -147,8 +148,7 @@ class DNARecordsWriter:
 
     def _sample_ranges(self, runs: Sequence[Run]) -> list[tuple[int, int]]:
         """Each with about `block_size` stored entries."""
-        before = sum(run.load("sample-offsets").astype(np.int64) for run in runs) + 32 * np.arange(
-            len(self._inputs[0].samples) + 1
-        )
+        record_costs = _RECORD_COST * np.arange(len(self._inputs[0].samples) + 1)
+        before = sum((run.load("sample-offsets") for run in runs), record_costs)
         firsts = np.flatnonzero(np.diff(before[:-1] // self._block_size, prepend=-1))
         return list(itertools.pairwise([*firsts.tolist(), len(before) - 1]))

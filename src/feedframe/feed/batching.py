@@ -125,9 +125,8 @@ class BatchMaker:
     def _finish(self, made: Iterator[Made], epoch: Position, step: int) -> Results:
         results: Results = deque()
         try:
-            for number, item in enumerate(made, step) if self._mappers else ():
-                results.append(item._replace(batch=self._map(item.batch, epoch, number)))
-            results.extend(made)
+            for number, item in enumerate(made, step):
+                results.append(item._replace(batch=self._map(item.batch, epoch, number)) if self._mappers else item)
         except Exception as error:
             results.append(error)
         return results

@@ -70,11 +70,8 @@ class Schedule:
                 rows += len(picks.positions)
                 yield picks
                 del picks
-            empty = (
-                not (work.full_batches or work.tail)
-                if work
-                else rows < (settings.size if settings.last == "drop" else 1)
-            )
+            least = settings.size if settings.last == "drop" else 1
+            empty = not (work.full_batches or work.tail) if work else rows < least
             if empty and settings.epochs is None and not position.steps:
                 raise SchemaError("An epoch has no batches, so epochs=None would loop for ever.")
             yield EpochEnd()

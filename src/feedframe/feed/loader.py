@@ -116,10 +116,23 @@ class Loader:
         return self._run()
 
     def _run(self) -> Iterator[Any]:
-        settings, tally, left = self._settings, self._tally, perf_counter()
+        threads, tally, left = self._settings.threads, self._tally, perf_counter()
         if self._stay:
             self._move_to(self._origin)
             return
+        self._forget_last_loop()
+        with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as loader:
+            events = iter(self._pipeline(readers, pool, loader))
+            with closing(events), reusing_memory(self._settings.buffer // 2):
+                for made in self._tracked(events):
+                    self._count(made)
+                    handed = perf_counter()
+                    tally.waited += handed - left
+                    yield made.batch
+                    left = perf_counter()
+                    tally.trained += left - handed
+
+    def _forget_last_loop(self) -> None:
         self._abandoned += self._unfinished
         if self._unfinished and self._abandoned == 2:
             warn(
@@ -127,38 +140,28 @@ class Loader:
                 "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
             )
         self._loop, self._unfinished = None, False
-        loop, clock = None, tally.clock
-        with (
-            Workers(settings.threads, clock) as readers,
-            Workers(settings.threads, clock) as pool,
-            Workers(1) as loader,
-        ):
-            events = iter(self._pipeline(readers, pool, loader))
-            with closing(events), reusing_memory(settings.buffer // 2):
-                for event in events:
-                    if isinstance(event, EpochStart):
-                        position = event.position
-                        if loop is None:
-                            loop = self._loop = _Loop(position)
-                        finished = False
-                        continue
-                    assert loop is not None
-                    made, last = (None, not finished) if isinstance(event, EpochEnd) else event
-                    loop.steps += made is not None
-                    if last:
-                        finished = True
-                        loop.finish_epoch()
-                    if self._loop is loop and (last or made):  # else a newer loop, or a restored state, has taken over
-                        self._unfinished = not last
-                        if last:
-                            self._origin, self._restored, self._abandoned = position.after(0, finished=True), False, 0
-                    if made is not None:
-                        self._count(made)
-                        handed = perf_counter()
-                        tally.waited += handed - left
-                        yield made.batch
-                        left = perf_counter()
-                        tally.trained += left - handed
+
+    def _tracked(self, events: Iterator[tuple[Made, bool] | EpochStart | EpochEnd]) -> Iterator[Made]:
+        """The batches. The position is past each by the time that it is handed over."""
+        loop = None
+        for event in events:
+            if isinstance(event, EpochStart):
+                position, finished = event.position, False
+                if loop is None:
+                    loop = self._loop = _Loop(position)
+                continue
+            assert loop is not None
+            made, last = (None, not finished) if isinstance(event, EpochEnd) else event
+            loop.steps += made is not None
+            if last:
+                finished = True
+                loop.finish_epoch()
+            if self._loop is loop and (last or made):  # else a newer loop, or a restored state, has taken over
+                self._unfinished = not last
+                if last:
+                    self._origin, self._restored, self._abandoned = position.after(0, finished=True), False, 0
+            if made is not None:
+                yield made
 
     def _pipeline(self, readers: Workers, pool: Workers, loader: Workers) -> Pipeline:
         plan, settings = self._plan, self._settings
@@ -243,9 +246,8 @@ class Loader:
         whole = not (start.steps or start.lap or self._stay)  # else the first pass is shorter than the later ones
         length = -1 if settings.epochs is None else len(self) if whole else None
         if not self._mappers:
-            return tensorflow.dataset(
-                self, tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last), length
-            )
+            signature = tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last)
+            return tensorflow.dataset(self, signature, length)
         probe = self._with()
         probe._move_to(Position())
         probe._warnings = {"mixing", "skipped"}

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from feedframe.errors import SchemaError, check_choice, check_integer
@@ -31,6 +31,17 @@ def _check_shard(shard: Any) -> tuple[int, int]:
         raise SchemaError(f'shard must be (rank, world_size) or "auto", not {shard!r}.')
     world_size = check_integer("world_size", shard[1], 1, MOST_RANKS)
     return check_integer("rank", shard[0], 0, world_size - 1), world_size
+
+
+def _padding(pad: Any, schema: Schema) -> dict[str, Any]:
+    if not isinstance(pad, Mapping):
+        raise SchemaError('pad maps columns to the values to pad them with, as in pad={"ids": 0}.')
+    values = {}
+    for name, value in pad.items():
+        if not isinstance(type_ := type_of(schema, name), Ragged):
+            raise SchemaError(f"Only ragged columns are padded, and {name!r} is {type_}.")
+        values[name] = padding_value(value, item_of(type_).dtype)[()]
+    return values
 
 
 def find_shard() -> tuple[int, int]:
@@ -62,43 +73,23 @@ class Settings:
     buffer: int
     threads: int | None
 
-    @classmethod
-    def checked(
-        cls,
-        schema: Schema,
-        size: int,
-        *,
-        shuffle: bool,
-        seed: int,
-        epochs: int | None,
-        last: str,
-        pad: Mapping[str, Any] | None,
-        shard: Any,
-        buffer: int | str,
-        threads: int | None,
-    ) -> Settings:
+    def checked(self, schema: Schema) -> Settings:
+        """The same, as plain values; or an error."""
         for name in schema:
             type_of(schema, name)
-        check_choice("shuffle", shuffle, (True, False))
-        check_choice("last", last, ("short", "drop", "fill"))
-        if not isinstance(pad, Mapping | None):
-            raise SchemaError('pad maps columns to the values to pad them with, as in pad={"ids": 0}.')
-        values = {}
-        for name, value in (pad or {}).items():
-            if not isinstance(type_ := type_of(schema, name), Ragged):
-                raise SchemaError(f"Only ragged columns are padded, and {name!r} is {type_}.")
-            values[name] = padding_value(value, item_of(type_).dtype)[()]
-        for added in [f"{name}_length" for name in values] + ["valid"] * (last == "fill"):
+        check_choice("shuffle", self.shuffle, (True, False))
+        check_choice("last", self.last, ("short", "drop", "fill"))
+        pad = _padding(self.pad, schema)
+        for added in [f"{name}_length" for name in pad] + ["valid"] * (self.last == "fill"):
             if added in schema:
                 raise SchemaError(f"The loader adds a column {added!r}, but the frame has one. Rename it.")
-        return cls(
-            size=check_integer("The batch size", size, 1, 2**31 - 1),
-            shuffle=bool(shuffle),
-            seed=check_integer("seed", seed, 0, 2**64 - 1),
-            epochs=None if epochs is None else check_integer("epochs", epochs, 1),
-            last=last,
-            pad=values,
-            shard=shard if shard is None or shard == "auto" else _check_shard(shard),
-            buffer=parse_bytes("buffer", buffer),
-            threads=None if threads is None else check_integer("threads", threads, 1, 1024),
+        return replace(
+            self,
+            size=check_integer("The batch size", self.size, 1, 2**31 - 1),
+            shuffle=bool(self.shuffle),
+            seed=check_integer("seed", self.seed, 0, 2**64 - 1),
+            epochs=None if self.epochs is None else check_integer("epochs", self.epochs, 1),
+            pad=pad,
+            shard=self.shard if self.shard is None or self.shard == "auto" else _check_shard(self.shard),
+            threads=None if self.threads is None else check_integer("threads", self.threads, 1, 1024),
         )

@@ -12,7 +12,7 @@ from feedframe.errors import DataError, Location, SchemaError
 from feedframe.frame import Frame
 from feedframe.schema import as_schema
 from feedframe.sources.blocks import Blocks
-from feedframe.sources.contract import Source
+from feedframe.sources.source import Source
 
 
 class _Checked(Source):

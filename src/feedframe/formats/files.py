@@ -16,8 +16,8 @@ from feedframe.errors import BadRows, DataError, Fault, Location, check_choice
 from feedframe.expr import col
 from feedframe.frame import Frame
 from feedframe.schema import Dense
-from feedframe.sources.blocks import BlockTable, even_blocks
-from feedframe.sources.contract import Reader, RowNumbers, Rows, Stored
+from feedframe.sources.blocks import BlockTable, RowNumbers, even_blocks
+from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.paths import SIDECARS, Paths, find_files
 from feedframe.workers import Workers, map_files

@@ -237,4 +237,6 @@ def read_parquet(
         return _ParquetTable(file, partitions[file.path], types)
 
     options = list(partitions.values()) if keys else None
-    return Frame._of(TableFiles("read_parquet", "Parquet", files, open_table, schema, schema_overrides, options))
+    source = TableFiles("read_parquet", "Parquet", files, open_table, schema, schema_overrides, options)
+    source._columnar = not source._remote  # where each request has a price of its own
+    return Frame._of(source)

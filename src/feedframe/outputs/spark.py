@@ -15,8 +15,7 @@ from feedframe.extras import require
 from feedframe.plan import passes
 from feedframe.plan.reading import Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing
-from feedframe.sources.contract import split_into_tasks
+from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing, split_into_tasks
 from feedframe.workers import Workers
 
 TASK_BYTES = 128 << 20

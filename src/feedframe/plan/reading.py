@@ -13,8 +13,8 @@ from feedframe.columns.layout import Columns, both_known, split
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.plan.steps import Filter, Names, Plan, WithIndex
 from feedframe.schema import TEXT, Dense, depth_of, item_of
-from feedframe.sources.blocks import BlockTable
-from feedframe.sources.contract import Reader, RowNumbers, Rows
+from feedframe.sources.blocks import BlockTable, RowNumbers
+from feedframe.sources.contract import Reader, Rows
 from feedframe.workers import Clock, Workers
 
 CHUNK_BYTES = 4 << 20

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.layout import offsets_of
+from feedframe.columns.rows import ranges
 from feedframe.errors import SchemaError
 
 # What a window spends on each row besides its data: where it starts and ends, and its place in the order.
@@ -102,3 +103,37 @@ def consecutive(table: BlockTable, start: int, end: int, sizes: Iterator[int]) -
         count = max(1, int(np.searchsorted(weights, next(sizes), "right")))
         yield np.arange(start, start + count)
         start += count
+
+
+def split_into_tasks(table: BlockTable, blocks: np.ndarray, task_bytes: int) -> list[slice]:
+    """Slices of `blocks` to read in parallel. A run that must be read in order stays in one."""
+    weights = table.weights(blocks)
+    shares = (np.cumsum(weights) - weights) // max(task_bytes, 1)
+    entries = np.flatnonzero(~table.continues[blocks] | (np.diff(blocks, prepend=-2) != 1))
+    if table.continues[blocks].any():
+        runs = np.searchsorted(table.run_starts, blocks[entries], "right")
+        entries = entries[np.diff(runs, prepend=-1) != 0]
+    starts = entries[np.diff(shares[entries], prepend=-1) != 0].tolist()
+    return [slice(start, end) for start, end in zip(starts, [*starts[1:], len(blocks)])]
+
+
+class RowNumbers:
+    """The numbers, in the whole source, of rows that lie in runs."""
+
+    def __init__(self, firsts: Any, counts: Any) -> None:
+        self.firsts, self.counts = np.asarray(firsts, np.int64), np.asarray(counts, np.int64)
+        self.positions = offsets_of(self.counts)
+
+    @classmethod
+    def of(cls, table: BlockTable, blocks: np.ndarray) -> RowNumbers:
+        return cls(table.first_rows[blocks], table.rows[blocks])
+
+    def __len__(self) -> int:
+        return int(self.positions[-1])
+
+    def at(self, positions: Any) -> np.ndarray:
+        runs = np.searchsorted(self.positions, positions, "right") - 1
+        return self.firsts[runs] + (positions - self.positions[runs])
+
+    def all(self) -> np.ndarray:
+        return ranges(self.firsts, self.counts)

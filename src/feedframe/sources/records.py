@@ -13,8 +13,8 @@ from feedframe.columns.layout import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
 from feedframe.limits import Limit
-from feedframe.sources.blocks import BlockTable, growing
-from feedframe.sources.contract import Reader, Rows, Stored, split_into_tasks
+from feedframe.sources.blocks import BlockTable, growing, split_into_tasks
+from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.index import FileIndex, Index, build_index, index_records
 from feedframe.sources.streams import Stream

@@ -18,8 +18,8 @@ from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, FeedframeError, Location, reason_of
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
 from feedframe.sources.blocks import BlockTable, join_blocks
-from feedframe.sources.contract import Source
 from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
+from feedframe.sources.source import Source
 from feedframe.workers import map_files
 
 Cursors = dict[Any, Any]  # what one pass keeps open between reads, the least recently used first

@@ -150,13 +150,8 @@ class CsvSource(RecordSource):
             remedy = 'Quote fields that hold the delimiter, or pass delimiter=, skip_footer= or on_error="skip".'
             return Fault(row, f"expected {len(layout.names)} fields, but found {text}. {remedy}")
         name, dtype = columns[column], self.schema[columns[column]].dtype
-        wider = (
-            "float64"
-            if kind_of(dtype) in "iu" and re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?(?<![-+.])", text)
-            else "str"
-        )
-        if re.fullmatch(r"-?\d+", text):  # leading zeros, or too many digits
-            wider = "str"
+        fractional = re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?(?<![-+.])", text) and not re.fullmatch(r"-?\d+", text)
+        wider = "float64" if kind_of(dtype) in "iu" and fractional else "str"
         remedy = f"Pass schema_overrides={{{name!r}: {wider!r}}}; or null_values=[{text!r}], if it means missing."
         return Fault(row, f"expected {dtype}, but found {text!r}. {remedy}", name)
 

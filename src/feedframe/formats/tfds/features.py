@@ -100,14 +100,10 @@ class ColumnRecipes:
             if labels:
                 yield f"{name}/name", ids._call("tfds.names", kernels.bind_names, names=np.array(labels, object))
         elif leaf.kind == "image":
-            data = self._stored(name, "bytes", (), depth)
-            shape = leaf.shape or (-1, -1, 3)
-            yield (
-                name,
-                data._call("tfds.image", kernels.bind_image, dtype=leaf.dtype, shape=shape)
-                if self._decode_images
-                else data,
-            )
+            image = self._stored(name, "bytes", (), depth)
+            if self._decode_images:
+                image = image._call("tfds.image", kernels.bind_image, dtype=leaf.dtype, shape=leaf.shape or (-1, -1, 3))
+            yield name, image
         elif leaf.kind not in ("tensor", "audio", "boundingBox"):
             raise DataError(
                 f"Feature {name!r} is of a kind ({leaf.kind}) that only its own code can read. Use read_tfrecord."

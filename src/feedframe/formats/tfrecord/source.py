@@ -13,7 +13,7 @@ from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.layout import Column, Columns, join
 from feedframe.errors import BadRows, DataError, Fault, SchemaError
-from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of
+from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of, without_default
 from feedframe.sources import magic
 from feedframe.sources.files import File
 from feedframe.sources.records import RecordRows, RecordSource, Spans
@@ -131,9 +131,7 @@ class ExampleSource(TFRecordSource):
             feature.check(name)
             width = math.prod(item_of(feature.type).shape) if feature.is_fixed else -1
             self._specs[name] = (feature.key, feature.in_lists, STORED_DTYPES.index(feature.stored_dtype), width)
-            if feature.type.dtype == feature.stored_dtype != "bytes" and not depth_of(feature.type) + len(
-                feature.type.shape
-            ):
+            if feature.stored_dtype != "bytes" and without_default(feature.type) == Dense(feature.stored_dtype):
                 self._plain_dtypes[name] = np.dtype(feature.stored_dtype)
 
     def decoding(self) -> Any:

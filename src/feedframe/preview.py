@@ -1,0 +1,57 @@
+"""How a frame shows itself: its first rows, and its plan."""
+
+from __future__ import annotations
+
+import html
+import itertools
+
+from feedframe import display
+from feedframe.errors import FeedframeError, listing
+from feedframe.plan import passes
+from feedframe.plan.reading import Reading
+from feedframe.plan.steps import Limit, Plan, Project
+from feedframe.schema import Schema, Unsupported
+from feedframe.sources.memory import Memory
+from feedframe.workers import Workers
+
+_FIRST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 5, 60, 40
+
+
+def _usable(schema: Schema) -> list[str]:
+    return [name for name, type_ in schema.items() if not isinstance(type_, Unsupported)]
+
+
+def _rows_to_show(plan: Plan) -> int:
+    """All of a frame that is known to be short."""
+    bounds = [step.rows for step in (plan.source, *plan.steps) if isinstance(step, Memory | Limit)]
+    return _MOST_ROWS if any(bound <= _MOST_ROWS for bound in bounds) else _FIRST_ROWS
+
+
+def _cells(plan: Plan) -> tuple[list[list[str]], str]:
+    """Those of the first rows, and a note to go below them."""
+    schema, shown = dict(itertools.islice(plan.schema.items(), _MOST_COLUMNS)), _rows_to_show(plan)
+    note = f"and {len(plan.schema) - len(schema):,} more columns" if len(plan.schema) > len(schema) else ""
+    chosen = plan.then(Project(plan.schema, {name: name for name in _usable(schema)}, False))
+    try:
+        columns, rows = passes.gather(chosen.then(Limit(chosen.schema, shown + 1)))
+    except FeedframeError as error:
+        return display.cells(schema, {}, 0), f"The rows cannot be shown. {error}"
+    cells = display.cells(schema, {name: column[:shown] for name, column in columns.items()}, min(rows, shown))
+    return cells, note or ("..." if rows > shown else "")
+
+
+def as_text(plan: Plan) -> str:
+    cells, note = _cells(plan)
+    return "\n".join(filter(None, [display.text_table(cells) or "Frame with no columns", note]))
+
+
+def as_html(plan: Plan) -> str:
+    cells, note = _cells(plan)
+    return f"{display.html_table(cells)}<p>{html.escape(note)}</p>"
+
+
+def explanation(plan: Plan) -> str:
+    with Workers(1) as workers:
+        read = Reading(plan, _usable(plan.schema), 1, workers).inputs
+    first = f"{plan.source}, reading {len(read)} of {len(plan.source.schema)} columns: {listing(read)}"
+    return "\n".join([first, *map(repr, plan.steps[1:])])

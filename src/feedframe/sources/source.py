@@ -1,0 +1,145 @@
+"""The public Source, for formats that decode as they read, and the windows made of what it returns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from feedframe.columns import rows as column_rows
+from feedframe.columns.layout import Column, Columns
+from feedframe.digest import digest
+from feedframe.errors import BadRows, DataError, Location, describe_fault
+from feedframe.sources.blocks import Blocks, BlockTable, RowNumbers, split_into_tasks
+from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.workers import Workers
+
+_TASK_BYTES = 16 << 20  # of one read, which is in memory twice until it is copied into the window
+_GROUP_BYTES = 3 << 20
+
+
+class Source(Stored):
+    """A format, for `from_source`. It says what blocks there are and reads them; it knows nothing of shuffling.
+
+    Set `schema`, a dict from names to column types, and write `blocks` and `read`.
+    """
+
+    _columnar = False  # whether reading some of a block's columns costs only their share
+
+    @abstractmethod
+    def blocks(self, size: int) -> Blocks:
+        """The table of blocks. Shuffling is best when each is about `size` bytes."""
+
+    @abstractmethod
+    def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Mapping[str, Any]:
+        """An array per column, with the rows of these blocks end to end. Several threads call this at once.
+
+        Each block is given as its range of row numbers, and they come in rising order.
+        """
+
+    def open(self) -> Self:
+        """What `read` is called on during one pass. Return a copy if reading keeps a position."""
+        return self
+
+    def locate(self, row: int) -> Location:
+        """Where that row is stored, for error messages and `Frame.locate`."""
+        return Location(None, row)
+
+    def fingerprint(self) -> str:
+        """Text that tells this data from other data, wherever it is stored. A saved loader state must match it."""
+        table = self.blocks(1 << 20)
+        return digest(type(self).__name__, table.rows, table.nbytes)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    @cached_property
+    def _tables(self) -> dict[int, BlockTable]:
+        return {}
+
+    def _table(self, size: int, workers: Workers) -> BlockTable:
+        if size not in self._tables:
+            blocks = self.blocks(size)
+            self._tables[size] = BlockTable(blocks.rows, blocks.nbytes, blocks.continues, lanes=blocks.lanes)
+        return self._tables[size]
+
+    def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
+        return _TableReader(self.open(), self._table(size, workers), columns, workers)
+
+
+class _TableRows:
+    """Rows that are already decoded."""
+
+    kept = None
+
+    def __init__(self, source: Source, columns: Columns, numbers: RowNumbers) -> None:
+        self._source, self._columns, self._numbers = source, columns, numbers
+        self.count = len(numbers)
+        self.nbytes = sum(column.nbytes for column in columns.values())
+
+    def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+        return column_rows.take({name: self._columns[name] for name in columns}, positions)
+
+    def locate(self, position: int) -> Location:
+        return self._source.locate(int(self._numbers.at(position)))
+
+
+class _Assembly:
+    """One column of a window, put together from reads that finish in any order."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._whole: dict[None, np.ndarray] = {}
+        self._pieces: dict[int, Column] = {}
+
+    def put(self, start: int, piece: Column) -> None:
+        if isinstance(piece, np.ndarray) and len(piece) < self._rows:
+            if not self._whole:  # of two threads that get here, the first to store its array wins
+                self._whole.setdefault(None, column_rows.empty((self._rows, *piece.shape[1:]), piece.dtype))
+            place = self._whole[None][start : start + len(piece)]
+            place[:] = piece
+            piece = place
+        self._pieces[start] = piece
+
+    def finish(self) -> Column:
+        pieces = [self._pieces.pop(start) for start in sorted(self._pieces)]
+        whole = self._whole.pop(None, None)
+        in_place = whole is not None and all(isinstance(piece, np.ndarray) for piece in pieces)
+        return whole if in_place else column_rows.concat(pieces)
+
+
+class _TableReader:
+    def __init__(self, source: Source, table: BlockTable, columns: Sequence[str], workers: Workers) -> None:
+        self._source, self._table, self._columns, self._workers = source, table, columns, workers
+        self._by_column = source._columnar and not table.continues.any()  # or each group would keep a position
+
+    def _column_groups(self, blocks: np.ndarray) -> list[Sequence[str]]:
+        """Large blocks are read a few columns at a time where that is no more work, to keep less in memory twice."""
+        count = int(self._table.nbytes[blocks].max()) // _GROUP_BYTES + 1 if self._by_column else 1
+        step = -(-len(self._columns) // count)
+        return [self._columns[first : first + step] for first in range(0, len(self._columns), step)]
+
+    def load(self, blocks: np.ndarray) -> Rows:
+        numbers = RowNumbers.of(self._table, blocks)
+        columns = {name: _Assembly(len(numbers)) for name in self._columns}
+
+        def read(task: slice) -> None:
+            start, firsts = int(numbers.positions[task.start]), numbers.firsts[task]
+            ranges = list(map(range, firsts.tolist(), (firsts + numbers.counts[task]).tolist()))
+            for names in self._column_groups(blocks[task]):
+                try:
+                    pieces = dict(self._source.read(ranges, names))
+                except BadRows as bad:
+                    place = self._source.locate(int(numbers.at(start + bad.faults[0].row)))
+                    raise DataError(describe_fault(place, bad.faults[0])) from None
+                for name in names:
+                    columns[name].put(start, pieces.pop(name))
+
+        if columns:
+            with self._workers.for_reading(remote=self._source._remote) as workers:
+                share = int(self._table.weights(blocks).sum()) // workers.threads + 1
+                workers.map(read, split_into_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
+        return _TableRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)
