@@ -78,6 +78,7 @@ def index(arguments: argparse.Namespace) -> None:
 def bench(arguments: argparse.Namespace) -> None:
     frame = without_null_integers(usable(open_arguments(arguments).frame))
     loader = frame.batches(arguments.batch_size, shuffle=True, buffer=arguments.buffer, threads=arguments.threads)
+    frame.head(1).collect()  # or the libraries that a first batch imports would be named as the bottleneck
     began = time.perf_counter()
     batches = len(loader)
     indexed = time.perf_counter()
