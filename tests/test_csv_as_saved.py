@@ -140,6 +140,10 @@ def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
         ("alice,25,180\nbob,31,175\n", "line 1 looks like data"),
         ("alice,1990,2010\nbob,1985,2001\n", "line 1 looks like data"),
         ("0,17\n1,23\n", "line 1 looks like data"),
+        ("39,?,77516\n50,12,83311\n", "line 1 looks like data"),
+        ("2024-01-01,a\n2024-01-02,b\n", "line 1 looks like data"),
+        ("id,\nann,NA\nbob,2\ncat,3\n", "line 1 could be a title"),
+        ("Report\nGenerated,today\na,b\nx,1\ny,2\n", "line 1 could be a title"),
         ("a.jpg,3,4\nb.jpg,2,9\n", "line 1 looks like data"),
         ("0,1,2,3,4\n5,6,7,8,9\n", "line 1 looks like data"),
         ("item,qty,,,\napple,1,,,\n\n,,,Checked by,Ann\nfig,4,,,\n", "line 1 could be a title"),
@@ -163,6 +167,9 @@ def test_nothing_is_guessed_without_evidence(read, content, message):
         "land,2019,2020,2023\nfr,5,6,7\n",
         "0,1,2,3,4\n7,7,0,2,1\n",
         "# a,b\n1,2\n3,4\n",
+        "#id,p\n1,1e-5\n2,0.5\n3,0.25\n",
+        "#id,sex\nA,NA\nB,1\nC,2\n",
+        "land,2020-01-01,2020-01-02\nfr,5,6\n",
     ],
 )
 def test_headers_of_numbers_and_comments(read, content):
@@ -206,3 +213,8 @@ def test_what_the_sample_missed_is_refused_when_it_is_read(tmp_path, usual, odd,
 def test_skipping_does_not_lose_the_lines_after_a_stray_quote(read):
     with pytest.raises(ff.DataError, match="line 2: a quote opens and takes in the next 1,000 lines"):
         read('a,b\n1,"x\n' + "2,y\n" * 1000, on_error="skip")
+
+
+def test_with_no_header_a_title_is_left_out_with_a_warning(read):
+    with pytest.warns(ff.FeedframeWarning, match="line 1 is left out as a title"):
+        assert len(read("ann\nbob,1,2\ncat,3,4\n", header=False)) == 2

@@ -198,3 +198,16 @@ def test_a_folder_that_only_looks_like_a_dataset_is_not_replaced(tmp_path):
     write_vcf(path := tmp_path / "data" / "a.vcf", "AB", ["1 1 A G 0/1 0/0"])
     with pytest.raises(FileExistsError, match="also holds 'data'"):
         DNARecordsWriter(path).write(tmp_path, write_mode="overwrite")
+    DNARecordsWriter(path).write(out := tmp_path / "out")
+    (out / "meta" / "skeys" / "phenotypes.csv").touch()
+    with pytest.raises(FileExistsError, match="also holds 'meta'"):
+        DNARecordsWriter(path).write(out, write_mode="overwrite")
+
+
+def test_phenotypes_are_not_joined_on_an_id_that_two_samples_have(tmp_path):
+    from bed_reader import to_bed
+
+    to_bed(tmp_path / "a.bed", [[1], [2]], {"fid": ["f", "g"], "iid": ["1", "1"]})
+    DNARecordsWriter(tmp_path / "a.bed").write(tmp_path / "out")
+    with pytest.raises(ff.DataError, match='on="key"'):
+        DNARecordsReader(tmp_path / "out").sample_wise(phenotypes={"s": ["1"], "y": [0.5]})

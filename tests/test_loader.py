@@ -1,5 +1,6 @@
 """Epochs, states, ranks and mapping."""
 
+import os
 import threading
 import time
 import warnings
@@ -7,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from scripts import run_code
 from sources import flat, ids_of
 
 import feedframe as ff
@@ -212,3 +214,25 @@ def test_stats_name_the_bottleneck():
     for _ in slow_training:
         time.sleep(0.1)
     assert "training loop is the bottleneck" in slow_training.stats()["bottleneck"]
+
+
+def test_a_state_does_not_depend_on_the_order_of_a_set():
+    code = """
+        names = set("abcdefgh")
+        frame = ff.from_arrays(dict.fromkeys("abcdefgh", ["a"])).select(names).filter(ff.col("a").is_in(list(names)))
+        print(frame.columns, frame.batches(1).state_dict())
+    """
+    first, second = (run_code(code, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12")
+    assert first == second
+    with pytest.raises(ff.SchemaError, match="takes a list"):
+        ff.stack({"a", "b"})
+
+
+@pytest.mark.parametrize(
+    "other", [{"dayfirst": False}, {"null_values": "1"}, {"schema_overrides": {"n": ff.Dense("int64", default=3)}}]
+)
+def test_a_state_is_refused_if_the_values_are_read_in_another_way(tmp_path, other):
+    (tmp_path / "a").write_text("n,day\n1,01/02/2024\n")
+    state = ff.read_csv(tmp_path, dayfirst=True).batches(1).state_dict()
+    with pytest.raises(ff.SchemaError, match="does not fit"):
+        ff.read_csv(tmp_path, **{"dayfirst": True, **other}).batches(1).load_state_dict(state)

@@ -357,3 +357,26 @@ def test_long_runs_of_integers_of_every_size(tmp_path):
     rows = [row.view(np.int64).tolist() for row in rows]
     write_examples(tmp_path / "a", ({"n": row} for row in rows))
     assert ff.read_tfrecord(tmp_path / "a").collect()["n"].to_list() == rows
+
+
+def test_skipping_damage_in_a_gzip_file_says_that_the_rest_is_lost(tmp_path):
+    members = [gzip.compress(framed([b"%d" % number] * 9)) for number in range(3)]
+    (tmp_path / "a").write_bytes(members[0] + members[1][:10] + b"\xff" + members[1][11:] + members[2])
+    with pytest.warns(ff.FeedframeWarning) as caught:
+        assert len(ff.read_tfrecord(tmp_path, record="bytes", on_error="skip").collect()["record"]) == 9
+    assert "is lost, and counts as one row" in str(caught[0].message)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 300_000), st.integers(0, 9), st.sampled_from([9, 15, 31])), min_size=1, max_size=4
+    )
+)
+def test_members_of_any_size_level_and_window_inflate_as_zlib_has_them(tmp_path, members):
+    payloads, packed = [], b""
+    for size, level, window in members:
+        payloads.append(np.random.default_rng(size).integers(0, 2 + size % 200, size, np.uint8).tobytes())
+        packed += zlib.compress(framed(payloads[-1:]), level, window)
+    (tmp_path / "a").write_bytes(packed)
+    assert ff.read_tfrecord(tmp_path / "a", record="bytes").collect()["record"].tolist() == payloads

@@ -167,7 +167,9 @@ frame.write_{kind}(sys.argv[1], shards={shards}, overwrite=True)
     assert read(kind, tmp_path / "out") == read(kind, tmp_path) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("theirs", [".git/HEAD", ".env", "part-0.csv", "part-0.parquet/notes.txt"])
+@pytest.mark.parametrize(
+    "theirs", [".git/HEAD", ".env", "part-0.csv", "part-0.parquet/notes.txt", "_metadata/a", "part-1-mine.parquet"]
+)
 def test_a_folder_with_anything_else_in_it_is_never_replaced(tmp_path, theirs):
     write("parquet", 5, tmp_path, shards=2)
     (tmp_path / "_SUCCESS").touch(), (tmp_path / "._SUCCESS.crc").touch()
@@ -185,3 +187,22 @@ def test_protobuf_reads_our_integers_of_every_size_under_keys_of_every_length(tf
     records = tf.data.TFRecordDataset(str(tmp_path / "a")).as_numpy_iterator()
     rows = [{k: values_of(v) for k, v in tf.train.Example.FromString(r).features.feature.items()} for r in records]
     assert rows == [dict.fromkeys(columns, [n]) | {"list": [n] * (n % 3)} for n in numbers]  # noqa: RUF024
+
+
+def test_short_zlib_files_are_not_taken_for_text(tmp_path):
+    ff.from_arrays({"n": np.arange(3000)}).write_tfrecord(tmp_path, shards=1000, compression="zlib")
+    assert read("tfrecord", tmp_path) == list(range(3000))
+
+
+@pytest.mark.parametrize("shards", [None, 2])
+def test_what_is_replaced_keeps_its_permissions(tmp_path, shards):
+    write("parquet", 5, path := tmp_path / "out", shards=shards)
+    path.chmod(0o700)
+    write("parquet", 5, path, shards=shards, overwrite=True)
+    assert path.stat().st_mode & 0o777 == 0o700
+
+
+def test_the_working_directory_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FileExistsError, match="working directory"):
+        write("parquet", 5, ".", shards=2)

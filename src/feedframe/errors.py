@@ -113,6 +113,11 @@ def check_integer(name: str, value: Any, least: int, most: int = 2**63 - 1) -> i
     return operator.index(value)
 
 
+def in_order(items: Iterable[Any]) -> list[Any]:
+    """A set is sorted, since its own order changes from process to process."""
+    return sorted(items, key=str) if isinstance(items, set | frozenset) else list(items)
+
+
 def reason_of(error: BaseException) -> str:
     """Another library's error, as a clause of one of ours."""
     text = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)

@@ -23,6 +23,7 @@ from feedframe.errors import (
     SchemaError,
     check_integer,
     describe_fault,
+    in_order,
     no_such_column,
 )
 from feedframe.expr import Expr, as_expr, col, lit
@@ -321,7 +322,9 @@ def concat(frames: Iterable[Frame]) -> Frame:
 
 
 def _names(arguments: Iterable[Any]) -> list[str]:
-    flat = [item for a in arguments for item in (a if isinstance(a, Iterable) and not isinstance(a, str) else [a])]
+    flat = [
+        item for a in arguments for item in (in_order(a) if isinstance(a, Iterable) and not isinstance(a, str) else [a])
+    ]
     names = [column_name(item) if isinstance(item, Expr) else item for item in flat]
     for item, name in zip(flat, names):
         if not isinstance(name, str):

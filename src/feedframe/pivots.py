@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from feedframe import _native, saved
-from feedframe.errors import DataError, SchemaError, check_integer, no_such_column
+from feedframe.errors import DataError, SchemaError, check_integer, in_order, no_such_column
 from feedframe.expr import Expr, col, lit, stack
 from feedframe.expr.tables import rows_of
 from feedframe.fit import Fitted, quantile_bins
@@ -32,7 +32,7 @@ Widths = dict[str, int | None]  # by column, its number of values; None for a sc
 
 
 def _as_names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    return [names] if isinstance(names, str) else in_order(names)
 
 
 def _widths(frame: Frame, names: Sequence[str], role: str) -> Widths:

@@ -22,7 +22,7 @@ def save(path: str | os.PathLike[str], kind: str, version: int, content: Mapping
 def load(path: str | os.PathLike[str], kind: str, version: int, build: Callable[[Any], T]) -> T:
     name = printable(os.fspath(path))
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(Path(path).expanduser().read_bytes())
         if content["format"] != kind:
             raise DataError(f"{name} holds {content['format']!r}, not {kind!r}.")
         if content["version"] != version:

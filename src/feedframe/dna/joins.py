@@ -43,6 +43,8 @@ def by_key(table: Frame, on: str, wanted: list[Any]) -> dict[str, Expr]:
     """Each other column of `table`, for the record whose key is k, from the row in which `on` is wanted[k]."""
     if on not in table:
         raise no_such_column(on, table.schema)
+    if len(set(wanted)) < len(wanted):
+        raise DataError('Some samples have the same id. Give the table their keys, and pass on="key".')
     columns, _ = passes.gather(table._plan)
     rows: dict[str, int] = {}
     for row, value in enumerate(as_arrow(columns.pop(on)).to_pylist()):

@@ -22,6 +22,7 @@ from feedframe.errors import DataError, SchemaError, check_choice, check_integer
 from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
 from feedframe.sources import paths
+from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
 
 _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
@@ -30,7 +31,8 @@ _RECORD_COST = 32  # what a sample's record weighs, in stored entries, even if i
 
 def _is_of_dataset(folder: Path) -> bool:
     keys = {"data": layout.DATA_KEYS, "meta": layout.META_KEYS}.get(folder.name)
-    return keys is not None and holds_only(folder, lambda path: path.name in keys)
+    is_part = partial(shards.is_shard, suffixes=(*shards.SUFFIXES, ".parquet.gz", ".json"))
+    return keys is not None and holds_only(folder, lambda path: path.name in keys and holds_only(path, is_part))
 
 
 def _run_all(

@@ -51,7 +51,7 @@ def where(condition: Expr, then: Any, otherwise: Any) -> Expr:
 
 def stack(columns: Sequence[str | Expr], dtype: Any = None) -> Expr:
     """Columns of one shape, side by side along a new first axis. Without `dtype`, no value may change."""
-    if isinstance(columns, str | Expr) or not len(columns):
+    if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
     first, *rest = map(as_expr, columns)
     return first._call("stack", shapes.bind_stack, *rest, dtype=None if dtype is None else dtype_name(dtype))

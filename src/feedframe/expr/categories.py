@@ -130,22 +130,22 @@ def bind_one_hot(type_: ColumnType, *, n: int, dtype: str) -> tuple[ColumnType, 
     return nested(Dense(dtype, (*item.shape, n)), depth_of(type_)), kernel
 
 
-def _as_values(values: Iterable[Any], what: str) -> np.ndarray:
+def _as_values(values: Iterable[Any], what: str, *, unordered: bool = False) -> np.ndarray:
     values = values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
     if isinstance(values, str | bytes | Node) or not isinstance(values, Iterable):
         raise SchemaError(f"{what} must be a list of values, not {values!r}.")
     items = [item.item() if isinstance(item, np.generic) and item.dtype.kind not in "Mm" else item for item in values]
     if any(item is None for item in items):
         raise SchemaError(f"{what} cannot hold None. To find nulls, use .is_null().")
-    if isinstance(values, set | frozenset):
-        items.sort(key=repr)  # a set's own order changes from run to run
+    if unordered or isinstance(values, set | frozenset):
+        items.sort(key=repr)  # a set's order changes from run to run, and would be part of a saved state
     return np.fromiter(items, object, len(items))
 
 
 class Categories(Node):
     def is_in(self, values: Iterable[Any]) -> Self:
         """Whether the value is one of `values`."""
-        return self._call("is_in", bind_is_in, values=_as_values(values, "values"))
+        return self._call("is_in", bind_is_in, values=_as_values(values, "values", unordered=True))
 
     def hash_bucket(self, n: int) -> Self:
         """An id below `n`, equal to TensorFlow's `to_hash_bucket_fast`. An integer hashes as its decimal text."""

@@ -13,7 +13,7 @@ from feedframe.feed.shares import Leg
 VERSION = 1  # of the fields below and of the order that they are a position in
 
 _MEANINGS = {
-    "data": "it was saved for other data (the files differ in number, order, size or content)",
+    "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
     "plan": "it was saved for another plan (the columns, expressions, filters or limits differ)",
 }
 

@@ -13,7 +13,7 @@ import numpy as np
 from feedframe import cache
 from feedframe.columns import foreign
 from feedframe.columns.layout import Column
-from feedframe.errors import DataError, SchemaError, no_such_column
+from feedframe.errors import DataError, SchemaError, in_order, no_such_column
 from feedframe.frame import Frame
 from feedframe.schema import ColumnType, Schema, Unsupported
 from feedframe.sources import magic
@@ -168,7 +168,7 @@ def read_numpy(
     """
     if isinstance(keys, str):
         raise SchemaError(f"keys is a list, as in keys=[{keys!r}].")
-    files, chosen = find_files(paths, storage_options), list(keys or ())
+    files, chosen = find_files(paths, storage_options), in_order(keys or ())
     source = TableFiles(
         "read_numpy", "NumPy", files, lambda file: _NumpyTable(file, chosen), schema, schema_overrides, chosen
     )

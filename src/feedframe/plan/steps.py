@@ -53,7 +53,8 @@ class Scan(Step):
         self.schema = {name: without_default(type_) for name, type_ in source.schema.items()}
 
     def key(self) -> Any:
-        return "scan", list(self.schema)
+        defaults = [(name, type_.default) for name, type_ in self.source.schema.items() if type_ != self.schema[name]]
+        return "scan", list(self.schema), *defaults
 
     def __repr__(self) -> str:
         return repr(self.source)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 import numpy as np
 
 from feedframe import _native
@@ -49,8 +51,20 @@ def kind_of_content(head: bytes) -> str | None:
             return kind
     if head[:3] == b"BZh" and head[4:10] == b"1AY&SY":
         return "bzip2"
-    is_zlib = len(head) > 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
-    return "zlib" if is_zlib and not is_text(head) else None
+    # Some text has a zlib header, and a short zlib file can pass for text; but then its checksum is in the head.
+    return "zlib" if has_zlib_header(head) and (not is_text(head) or _inflates(head)) else None
+
+
+def has_zlib_header(head: bytes) -> bool:
+    return len(head) > 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
+
+
+def _inflates(data: bytes) -> bool:
+    try:
+        zlib.decompress(data)
+    except zlib.error:
+        return False
+    return True
 
 
 def is_text(head: bytes) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
-from feedframe.errors import SchemaError, printable, without_secrets
+from feedframe.errors import SchemaError, in_order, printable, without_secrets
 from feedframe.sources.files import File, LocalFile
 
 Path = str | os.PathLike[str]
@@ -109,12 +109,11 @@ def find_files(
     paths: Paths, storage_options: Mapping[str, Any] | None = None, *, ignore: str | None = SIDECARS
 ) -> list[File]:
     """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`."""
-    items = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    items = in_order(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
-    names = [os.fspath(item) for item in items]
     files = []
-    for name in sorted(names) if isinstance(paths, set | frozenset) else names:
+    for name in (os.fspath(item) for item in items):
         if not (found := _expand(*store_of(name, storage_options), ignore)):
             raise NoFiles(f"No data files were found at {without_secrets(name)!r}.")
         files += found

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.errors import DataError, reason_of
+from feedframe.errors import DataError, reason_of, warn
 from feedframe.sources import magic
 from feedframe.sources.files import File
 
@@ -100,9 +100,9 @@ class Inflated(_Converted):
                 data = self._member.unused_data if self._member else b""
                 if len(data) < _HEADER_BYTES and not (data := data + self._source.read(portion).tobytes()):
                     return b""
-                if (kind := magic.kind_of_content(data[:11])) not in ("gzip", "zlib"):
+                if not ((is_gzip := data.startswith(b"\x1f\x8b")) or magic.has_zlib_header(data)):
                     return self._fail("other bytes follow its end")
-                flag = igzip_lib.DECOMP_GZIP if kind == "gzip" else igzip_lib.DECOMP_ZLIB
+                flag = igzip_lib.DECOMP_GZIP if is_gzip else igzip_lib.DECOMP_ZLIB
                 self._member = igzip_lib.IgzipDecompressor(flag=flag)
             elif self._member.needs_input:
                 data = self._source.read(portion)
@@ -118,9 +118,10 @@ class Inflated(_Converted):
         return b""
 
     def _fail(self, reason: str) -> bytes:
+        problem = f"{self._file}: the compressed data is damaged at or before byte {self._source.position:,}: {reason}."
         if self._on_damage is None:
-            place = f"at or before byte {self._source.position:,}"
-            raise DataError(f"{self._file}: the compressed data is damaged {place}: {reason}. Copy or write it again.")
+            raise DataError(f"{problem} Copy or write it again.")
+        warn(f"{problem} The rest of its {self._file.size:,} bytes is lost, and counts as one row.")
         self._failed = True
         return self._on_damage
 

@@ -42,7 +42,10 @@ def holds_only(folder: Path, is_ours: IsOurs) -> bool:
 
 
 def _others(folder: Path, is_ours: IsOurs) -> list[str]:
-    return sorted(path.name for path in folder.iterdir() if not _MARKERS.fullmatch(path.name) and not is_ours(path))
+    def is_marker(path: Path) -> bool:
+        return bool(_MARKERS.fullmatch(path.name)) and path.is_file()
+
+    return sorted(path.name for path in folder.iterdir() if not is_marker(path) and not is_ours(path))
 
 
 def check_target(target: Path, overwrite: bool, is_ours: IsOurs | None) -> None:
@@ -54,6 +57,8 @@ def check_target(target: Path, overwrite: bool, is_ours: IsOurs | None) -> None:
     if is_ours is not None:
         if not target.is_dir():
             raise AlreadyExists(f"{name} is a file, and this writes a folder.")
+        if target.samefile("."):
+            raise AlreadyExists(f"{name} is the working directory, which cannot be replaced. Name a folder in it.")
         if not os.listdir(target):
             return
         if others := _others(target, is_ours):
@@ -114,6 +119,8 @@ def committing(path: str | os.PathLike[str], overwrite: bool, is_ours: IsOurs | 
         for written in [*draft.rglob("*"), draft] if is_ours else [draft]:
             sync(written)
         check_target(target, overwrite, is_ours)
+        with suppress(OSError):  # there may be nothing to replace
+            shutil.copymode(target, draft)
         _publish(draft, target, overwrite)
         with suppress(OSError):
             sync(target.parent)

@@ -38,8 +38,10 @@ class Format(Protocol):
     def open(self, path: Path) -> Sink: ...
 
 
-def is_shard(path: Path) -> bool:
-    return bool(re.match(r"part-\d", path.name)) and path.name.endswith(SUFFIXES) and path.is_file()
+def is_shard(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
+    """Whether it is named as we name them, or as Spark does."""
+    named = re.match(r"part-\d+(-of-\d+|[-0-9a-f]*)\.", path.name)
+    return bool(named) and path.name.endswith(suffixes) and path.is_file()
 
 
 def _shard_name(number: int, count: int, suffix: str) -> str:

@@ -67,6 +67,18 @@ class Options:
         encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
         return replace(options, null_values=tuple(nulls), names=names, encoding=encoding)
 
+    def changes_to_values(self) -> list[tuple[str, Any]]:
+        """For saved states. Only what is set is named, so that an option can be added without outdating them."""
+        values = {
+            "null_values": sorted(self.null_values),
+            "thousands": self.thousands,
+            "dayfirst": self.dayfirst,
+            "date_format": self.date_format,
+            "comment_prefix": self.comment_prefix,
+            "quote_char": [] if self.quote_char == '"' else [self.quote_char],
+        }
+        return [(name, value) for name, value in values.items() if value not in (None, [])]
+
     def spelling(self) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
         """As the native decoder takes it."""
         decimal = ord("," if self.decimal_comma else ".")

@@ -84,7 +84,7 @@ class CsvSource(RecordSource):
 
     def fingerprint(self) -> str:
         which_rows = [layout.start for layout in self.layouts], self.footer, self.options.skip_empty_rows is False
-        return digest(super().fingerprint(), which_rows)
+        return digest(super().fingerprint(), which_rows, *self.options.changes_to_values())
 
     def decoding(self) -> Any:
         return repr(self.options), self._shapes, self._dates, self._field_types

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from feedframe.errors import DataError
+from feedframe.errors import DataError, warn
 from feedframe.formats.csv.head import LINE_END, Head, Row
+from feedframe.formats.csv.options import NULL_WORDS
 
 _MOST_TITLE_ROWS = 20
-_FIGURES = re.compile(rb"[^a-zA-Z]*\d[^a-zA-Z]*|\s*\d{4}-\d\d-\d\dT.*")  # a number, an amount or a date
+_FIGURES = re.compile(rb"[^a-zA-Z]*\d[^a-zA-Z]*")
+_DATE = re.compile(rb"\d{1,4}([-/.])\d\d?\1\d{1,4}([T ].*)?")
+_MISSING = {b"", *(word.encode() for word in NULL_WORDS)}
 _NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -32,14 +35,23 @@ def _title_rows(rows: Sequence[Row], width: int, header: bool) -> int:
     return count if count <= _MOST_TITLE_ROWS else 0
 
 
+def _kind(field: bytes) -> str:
+    if _is_number(field):
+        return "number"
+    return "date" if _DATE.fullmatch(field.strip()) else "figures" if _FIGURES.fullmatch(field) else "word"
+
+
+def _columns(row: Row, rest: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
+    """The kind of each of the row's fields, and those of the fields below it. Missing values have no say."""
+    for place, field in enumerate(row.fields):
+        if field.strip() not in _MISSING:
+            below = (each.fields[place] for each in rest if place < len(each.fields))
+            yield _kind(field), [_kind(other) for other in below if other.strip() not in _MISSING]
+
+
 def _is_above_figures(row: Row, rest: Sequence[Row]) -> bool:
     """Whether it has a word where the rows below have figures, as a header has and a row of data has not."""
-    for place, field in enumerate(row.fields):
-        below = [each.fields[place] for each in rest if place < len(each.fields) and each.fields[place].strip()]
-        figures = sum(bool(_FIGURES.fullmatch(other)) for other in below)
-        if field.strip() and not _FIGURES.fullmatch(field) and 2 * figures > len(below):
-            return True
-    return False
+    return any(kind == "word" and 2 * below.count("word") < len(below) for kind, below in _columns(row, rest))
 
 
 def _starts_table(head: Head, title: Row, header: Row, rest: Sequence[Row]) -> bool:
@@ -50,13 +62,17 @@ def _starts_table(head: Head, title: Row, header: Row, rest: Sequence[Row]) -> b
 
 
 def find_titles(head: Head, rows: Sequence[Row], width: int) -> int:
+    """How many of the rows lie above the table."""
     titles = _title_rows(rows, width, head.options.header)
-    if titles:
-        title, header, *rest = rows[titles - 1 :]
-        unsure = not _starts_table(head, title, header, rest) and not looks_like_data(header, rest)
-    else:  # NumPy writes its header as a comment, and others write a comment above theirs
-        unsure = rows[0].fields[0].startswith(b"#") and len(rows) > 2 and _is_above_figures(rows[1], rows[2:])
-    if unsure and head.options.header:
+    if not head.options.header:
+        if titles:
+            warn(f"{head.line_of(rows[0])} is left out as a title. To silence this, pass skip_rows=.")
+        return titles
+    header, *rest = rows[titles:]
+    unsure = titles and not _starts_table(head, rows[titles - 1], header, rest) and not looks_like_data(header, rest)
+    if rest and (titles or header.fields[0].startswith(b"#")):  # a title or a comment may be as wide as the table
+        unsure = unsure or (_is_above_figures(rest[0], rest[1:]) and {*map(_kind, rest[0].fields)} == {"word"})
+    if unsure:
         raise DataError(
             f"{head.line_of(rows[0])} could be a title, or the header. Say how many lines are above the header, as in "
             f"skip_rows={titles or 1} or skip_rows=0, and pass delimiter= if there is only one column."
@@ -91,9 +107,5 @@ def _are_labels(first: Row, rest: Sequence[Row]) -> bool:
 def looks_like_data(first: Row, rest: Sequence[Row]) -> bool:
     if _are_labels(first, rest):
         return False
-    numeric = [
-        field
-        for place, field in enumerate(first.fields)
-        if field.strip() and any(place < len(row.fields) and _is_number(row.fields[place]) for row in rest)
-    ]
-    return bool(numeric) and all(map(_is_number, numeric))
+    typed = [(kind, found) for kind, below in _columns(first, rest) if (found := {"number", "date"} & set(below))]
+    return bool(typed) and all(kind in found for kind, found in typed)

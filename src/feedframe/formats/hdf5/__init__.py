@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedframe.errors import DataError, SchemaError, listing
+from feedframe.errors import DataError, SchemaError, in_order, listing
 from feedframe.extras import require
 from feedframe.formats.hdf5 import pandas_layouts
 from feedframe.formats.hdf5.table import Field, Hdf5Table, open_hdf5, plain_fields
@@ -106,6 +106,7 @@ def read_hdf(
     It may be left out if the file has one table. `index` adds a pandas table's index as columns.
     """
     require("h5py", "hdf5")
+    key = key if key is None or isinstance(key, str) else in_order(key)
 
     def open_table(file: File) -> Hdf5Table:
         with open_hdf5(file) as (root, _):
