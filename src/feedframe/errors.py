@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import operator
 import os
 import re
 import warnings
@@ -99,23 +98,6 @@ def no_such_column(name: object, names: Collection[str]) -> SchemaError:
     close = difflib.get_close_matches(str(name).casefold().strip(), folded, n=1)
     hint = f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names) or 'none'}."
     return SchemaError(f"There is no column {name!r}. {hint}")
-
-
-def check_choice(name: str, value: object, choices: Collection[object]) -> None:
-    if value not in tuple(choices):
-        raise SchemaError(f"{name} must be one of {listing(choices)}, not {value!r}.")
-
-
-def check_integer(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        bounds = f"at least {least}" if most >= 2**63 - 1 else f"from {least} to {most}"
-        raise SchemaError(f"{name} must be an integer, {bounds}, not {value!r}.")
-    return operator.index(value)
-
-
-def in_order(items: Iterable[Any]) -> list[Any]:
-    """A set is sorted, since its own order changes from process to process."""
-    return sorted(items, key=str) if isinstance(items, set | frozenset) else list(items)
 
 
 def reason_of(error: BaseException) -> str:

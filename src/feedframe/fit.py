@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe import saved
-from feedframe.errors import DataError, SchemaError, check_choice, check_integer, warn
+from feedframe.arguments import check_choice, check_integer, parse_bytes
+from feedframe.errors import DataError, SchemaError, warn
 from feedframe.expr import Expr, col, where
 from feedframe.expr.tree import expect
-from feedframe.feed.settings import parse_bytes
 from feedframe.frame import Frame
 from feedframe.schema import Dense, Sparse, item_of, kind_of, type_of
 from feedframe.summary import Summary, Wanted, summarize

@@ -11,25 +11,17 @@ from typing import Any, NoReturn, overload
 import pyarrow as pa
 
 from feedframe import preview, summary
+from feedframe.arguments import check_integer, in_order, parse_bytes
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.layout import Parts, split
-from feedframe.errors import (
-    BadRows,
-    DataError,
-    Location,
-    SchemaError,
-    check_integer,
-    describe_fault,
-    in_order,
-    no_such_column,
-)
+from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.expr import Expr, as_expr, col, lit
 from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
-from feedframe.feed.settings import Settings, parse_bytes
+from feedframe.feed.settings import Settings
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
 from feedframe.plan import passes, splitting

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from feedframe import _native, saved
-from feedframe.errors import DataError, SchemaError, check_integer, in_order, no_such_column
+from feedframe.arguments import check_integer, in_order
+from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.expr import Expr, col, lit, stack
 from feedframe.expr.tables import rows_of
 from feedframe.fit import Fitted, quantile_bins

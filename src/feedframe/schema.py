@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.errors import SchemaError, check_integer, no_such_column
+from feedframe.arguments import check_integer
+from feedframe.errors import SchemaError, no_such_column
 
 TEXT = ("str", "bytes")
 _TIME_UNITS = ("s", "ms", "us", "ns")

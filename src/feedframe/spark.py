@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from feedframe.arguments import check_choice, parse_bytes
 from feedframe.columns import arrow
-from feedframe.errors import SchemaError, check_choice
+from feedframe.errors import SchemaError
 from feedframe.extras import require
-from feedframe.feed.settings import parse_bytes
 from feedframe.formats.arrays import from_arrow
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame

@@ -7,11 +7,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from feedframe.arguments import check_integer, parse_bytes
 from feedframe.cli.opening import open_arguments
 from feedframe.cli.shuffling import shuffled
-from feedframe.errors import SchemaError, check_integer, printable
+from feedframe.errors import SchemaError, printable
 from feedframe.expr import col
-from feedframe.feed.settings import parse_bytes
 from feedframe.frame import Frame
 from feedframe.schema import depth_of, item_of, type_of
 from feedframe.writers import shards

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import display
+from feedframe.arguments import parse_bytes
 from feedframe.cli.opening import open_arguments, usable, without_null_integers
 from feedframe.columns.layout import Column, as_arrow
 from feedframe.errors import DataError
-from feedframe.feed.settings import parse_bytes
 from feedframe.plan import passes
 from feedframe.progress import Progress
 from feedframe.sources.blocks import block_size

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from feedframe import _native
+from feedframe.arguments import check_integer
 from feedframe.columns.rows import byte_rows, ranges
-from feedframe.errors import SchemaError, check_integer
+from feedframe.errors import SchemaError
 from feedframe.schema import constant
 
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from feedframe.arguments import check_choice
 from feedframe.dna import joins, layout
-from feedframe.errors import DataError, SchemaError, check_choice, listing
+from feedframe.errors import DataError, SchemaError, listing
 from feedframe.expr import col, sparse
 from feedframe.expr.tables import rows_of
 from feedframe.extras import require

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from feedframe.arguments import check_choice, check_integer
 from feedframe.dna import layout
 from feedframe.dna.genotypes import open_genotypes
 from feedframe.dna.keys import assign_keys
 from feedframe.dna.parts import PartWriter
 from feedframe.dna.runs import Run, Thinning, spill
-from feedframe.errors import DataError, SchemaError, check_choice, check_integer
+from feedframe.errors import DataError, SchemaError
 from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
 from feedframe.sources import paths

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from feedframe.errors import SchemaError, check_integer
+from feedframe.arguments import check_integer
+from feedframe.errors import SchemaError
 from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors
 from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.schema import dtype_name

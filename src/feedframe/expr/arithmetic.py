@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.layout import Parts
-from feedframe.errors import SchemaError, check_integer
+from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
 from feedframe.expr.tree import Kernel, Node, Scalar, booleans, expect, takes_scalars
 from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, with_dtype

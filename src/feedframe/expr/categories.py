@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import _native
+from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.layout import Parts, split, spread, text_buffers
 from feedframe.columns.rows import ranges
-from feedframe.errors import SchemaError, check_integer
+from feedframe.errors import SchemaError
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of, nested, with_dtype
 

@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from feedframe import _native, limits
+from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.layout import Parts, text_buffers
 from feedframe.columns.rows import empty
-from feedframe.errors import SchemaError, check_choice, check_integer, reason_of
+from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
 from feedframe.expr.tree import Kernel, Node
 from feedframe.extras import require

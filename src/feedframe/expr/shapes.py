@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.layout import Parts
 from feedframe.columns.ragged import pad_lists
 from feedframe.columns.rows import transposed
-from feedframe.errors import SchemaError, check_integer
+from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import same_lists
 from feedframe.expr.tree import Kernel, Node
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Sparse, as_shape, constant, depth_of, item_of, nested

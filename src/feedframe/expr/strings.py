@@ -8,10 +8,11 @@ from typing import Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 
+from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.arrow import from_arrow, type_from_arrow
 from feedframe.columns.layout import Parts, arrow_scalar_type, split
-from feedframe.errors import SchemaError, check_integer, reason_of
+from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import ColumnType, Dense, Ragged, depth_of, item_of, nested
 

@@ -11,8 +11,9 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any
 
+from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
-from feedframe.errors import SchemaError, check_integer, warn
+from feedframe.errors import SchemaError, warn
 from feedframe.feed import shares
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.epochs import EpochEnd, EpochStart, Schedule

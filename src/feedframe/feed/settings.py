@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feedframe.errors import SchemaError, check_choice, check_integer
+from feedframe.arguments import check_choice, check_integer
+from feedframe.errors import SchemaError
 from feedframe.expr.shapes import padding_value
 from feedframe.schema import Ragged, Schema, item_of, type_of
 
 MOST_RANKS = 1 << 20
-
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-
-
-def parse_bytes(name: str, value: int | str) -> int:
-    if isinstance(value, str):
-        if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*((?:[kmgt]i?)?)b?\s*", value.lower())):
-            raise SchemaError(f'{name} must be a number of bytes or a size such as "256MiB", not {value!r}.')
-        value = int(float(match[1]) * _UNITS[match[2]])
-    return check_integer(f"{name}, which counts bytes and not rows,", value, 4096)
 
 
 def _check_shard(shard: Any) -> tuple[int, int]:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feedframe.errors import SchemaError, check_choice, check_integer
+from feedframe.arguments import check_choice, check_integer
+from feedframe.errors import SchemaError
 from feedframe.feed.settings import MOST_RANKS
 from feedframe.feed.shares import Leg
 

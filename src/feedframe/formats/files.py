@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import limits
+from feedframe.arguments import check_choice
 from feedframe.columns.layout import Columns, offsets_of, text_array
 from feedframe.columns.rows import empty
-from feedframe.errors import BadRows, DataError, Fault, Location, check_choice
+from feedframe.errors import BadRows, DataError, Fault, Location
 from feedframe.expr import col
 from feedframe.frame import Frame
 from feedframe.schema import Dense

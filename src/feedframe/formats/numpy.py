@@ -11,9 +11,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from feedframe import cache
+from feedframe.arguments import in_order
 from feedframe.columns import foreign
 from feedframe.columns.layout import Column
-from feedframe.errors import DataError, SchemaError, in_order, no_such_column
+from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.frame import Frame
 from feedframe.schema import ColumnType, Schema, Unsupported
 from feedframe.sources import magic

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
-from feedframe.errors import SchemaError, in_order, printable, without_secrets
+from feedframe.arguments import in_order
+from feedframe.errors import SchemaError, printable, without_secrets
 from feedframe.sources.files import File, LocalFile
 
 Path = str | os.PathLike[str]

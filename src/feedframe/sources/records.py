@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from feedframe.arguments import check_choice
 from feedframe.columns.layout import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
-from feedframe.errors import BadRows, DataError, Location, check_choice, describe_fault
+from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.limits import Limit
 from feedframe.sources.blocks import BlockTable, growing, split_into_tasks
 from feedframe.sources.contract import Reader, Rows, Stored

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from feedframe.arguments import check_choice
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.layout import Columns
-from feedframe.errors import check_choice
 from feedframe.schema import Schema
 from feedframe.sources.blocks import ROW_OVERHEAD
 

@@ -10,8 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol
 
+from feedframe.arguments import check_integer
 from feedframe.columns.layout import Columns
-from feedframe.errors import SchemaError, check_integer
+from feedframe.errors import SchemaError
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan
 from feedframe.workers import Workers

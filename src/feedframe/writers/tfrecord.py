@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from feedframe import _native
+from feedframe.arguments import check_choice
 from feedframe.columns import casting
 from feedframe.columns.layout import Columns, Parts, split, spread, text_buffers
-from feedframe.errors import BadRows, SchemaError, check_choice
+from feedframe.errors import BadRows, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of, type_of
 
 _NONE = np.empty(0, np.int64)

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from feedframe.errors import SchemaError, check_choice, check_integer
+from feedframe.arguments import check_choice, check_integer
+from feedframe.errors import SchemaError
 
 # Missing, in a column that is not text. In a text column they are words like any other.
 NULL_WORDS = (

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedframe.errors import DataError, SchemaError, in_order, listing
+from feedframe.arguments import in_order
+from feedframe.errors import DataError, SchemaError, listing
 from feedframe.extras import require
 from feedframe.formats.hdf5 import pandas_layouts
 from feedframe.formats.hdf5.table import Field, Hdf5Table, open_hdf5, plain_fields

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedframe.errors import SchemaError, check_choice
+from feedframe.arguments import check_choice
+from feedframe.errors import SchemaError
 from feedframe.formats.tfrecord.inference import infer_features
 from feedframe.formats.tfrecord.source import ExampleSource, TFRecordSource
 from feedframe.frame import Frame
