@@ -3,11 +3,13 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "../native/crc32c.h"
 #include "../native/csv_decode.h"
 #include "../native/encode.h"
 #include "../native/framing.h"
 #include "../native/survey.h"
 #include "../native/tensor.h"
+#include "../native/wire.h"
 
 using namespace feedframe;
 
@@ -56,7 +58,29 @@ void framing(Bytes input) {
     Spans spans = split_both_ways(bytes, split_tfrecords);
     decode_payloads(AllRecords(bytes, view(spans.starts), view(spans.ends)).records, true);
     find_header(bytes);
+    require(crc32c(bytes) == crc32c_portable(bytes), "both CRC paths agree");
   }
+}
+
+// Reading varints by the block must agree with reading them one by one.
+void varints(Bytes input) {
+  auto values_of = [](auto read) {
+    Buffer<uint8_t> values;
+    try {
+      read(values);
+    } catch (const Fault&) {
+      values.clear();
+    }
+    return values;
+  };
+  auto by_block = values_of([&](auto& values) { wire::append_varints(input, values); });
+  auto one_by_one = values_of([&](auto& values) {
+    for (const uint8_t *at = input.data(), *end = at + input.size(); at < end;) {
+      uint64_t value = wire::read_varint(at, end);
+      values.append(&value, sizeof value);
+    }
+  });
+  require(std::ranges::equal(view(by_block), view(one_by_one)), "both ways to read varints agree");
 }
 
 // Whatever decodes must encode, and decode again to the same values.
@@ -132,6 +156,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (target == "framing") {
     framing(input);
   } else if (target == "example" || target == "sequence") {
+    varints(input);
     examples(input, target == "sequence");
   } else if (target == "tensor") {
     tensor(input);

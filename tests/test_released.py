@@ -99,8 +99,8 @@ def test_fitted_statistics_open_whole():
     assert (batch["features"].tolist(), batch["pivot_labels"].tolist()) == ([[1], [0]], [[0], [1]])
 
 
-LAYERS = """_native errors arguments extras limits digest progress workers cache schema columns display expr sources plan summary
-preview outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
+LAYERS = """_native errors arguments extras limits digest progress workers cache schema columns display expr sources
+plan summary preview outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
 
 
 def test_imports_point_one_way():
