@@ -45,21 +45,22 @@ def _common_dtype(choices: list[Operand]) -> str:
     raise SchemaError(f"no dtype holds {' and '.join(dtypes) or 'nothing but None'}.")
 
 
+def _refuse_rounded(layout: Parts, integers: np.ndarray, rounded: np.ndarray, dtype: str) -> None:
+    integers, rounded = (np.broadcast_to(array, layout.shape) for array in (integers, rounded))
+    complaint = f'would be rounded as a {dtype}. To accept that, use .cast("{dtype}") first.'
+    casting.refuse_values(layout.holding(integers), rounded, complaint)
+
+
 def _choose(layout: Parts, first: np.ndarray, values: list[Any], knowns: list[Any], dtype: str) -> Parts:
     """values[0] where `first`, else values[1]."""
     if any(known is not None for known in knowns):
         layout = replace(layout, known=np.where(first, *(True if known is None else known for known in knowns)))
     if dtype not in TEXT:
         sides = [np.zeros((), dtype) if side is None else np.asarray(side, dtype) for side in values]
-        for chosen, side, converted in zip((first, ~first), values, sides):
-            if kind_of(dtype) == "f" and np.asarray(side).dtype in (np.int64, np.uint64) and np.ndim(side):
-                rounded = chosen & (converted.astype(side.dtype) != side)
-                complaint = f'would be rounded as a {dtype}. To accept that, use .cast("{dtype}") first.'
-                casting.refuse_values(
-                    layout.holding(np.broadcast_to(side, layout.shape)),
-                    np.broadcast_to(rounded, layout.shape),
-                    complaint,
-                )
+        for number, side in enumerate(values):
+            if kind_of(dtype) == "f" and isinstance(side, np.ndarray) and side.dtype in (np.int64, np.uint64):
+                rounded = (sides[number].astype(side.dtype) != side) & (~first if number else first)
+                _refuse_rounded(layout, side, rounded, dtype)
         return layout.holding(np.where(np.broadcast_to(first, layout.shape), *sides))
     import pyarrow.compute as pc
 

@@ -109,14 +109,12 @@ def _settle_dates(
     settled = {(fitting[0], _date_mark(column)) for column, (fitting, _) in found.items() if len(fitting) == 1}
     results = {}
     for column, (fitting, dtype) in found.items():
-        if (
-            len(fitting) > 1
-            and len(fitting := [each for each in fitting if (each, _date_mark(column)) in settled]) != 1
-        ):
+        if len(fitting) > 1:
+            fitting = [each for each in fitting if (each, _date_mark(column)) in settled]
+        if len(fitting) != 1:
             row, text = column.first(WORD)
-            raise column.refuse(
-                row, f"{text!r} could have its day or its month first", "Pass dayfirst=True or dayfirst=False"
-            )
+            remedy = "Pass dayfirst=True or dayfirst=False"
+            raise column.refuse(row, f"{text!r} could have its day or its month first", remedy)
         results[column.name] = fitting[0], dtype
     return results
 

@@ -99,9 +99,7 @@ def _fixed_fields(dataset: Any, count: int, encoding: str) -> list[Field]:
 
     said = _attribute(dataset, "value_type") or _attribute(dataset, "kind")
     if "shape" in dataset.attrs:  # an empty array is stored as a placeholder
-        type_ = Dense(
-            "str" if said in ("object", "string") else "datetime64[D]" if said == "date" else _without_zone(said)
-        )
+        type_ = Dense({"object": "str", "string": "str", "date": "datetime64[D]"}.get(said) or _without_zone(said))
         return [Field(type_, whole=zeros(type_, 0))] * count
     if _attribute(dataset, "index_class") == "period":
         return [_PERIODS]
