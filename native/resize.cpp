@@ -27,10 +27,31 @@ struct Filter {
   }
 };
 
+// A constant number of taps unrolls the inner loop; 0 stands for any number.
+template <size_t kTaps>
+void blend_pixels(const Filter& across, const float* __restrict row, size_t channels, float* __restrict out) {
+  const size_t taps = kTaps ? kTaps : across.taps;
+  const float* weights = across.weights.data();
+  for (size_t first : across.firsts) {
+    Pixel sum = {}, pixel;
+    for (size_t k = 0; k < taps; ++k) {
+      std::memcpy(&pixel, row + (first + k) * channels, sizeof pixel);
+      sum += weights[k] * pixel;
+    }
+    std::memcpy(out, &sum, sizeof sum);
+    out += channels, weights += taps;
+  }
+}
+
+// A large JPEG is decoded at a smaller scale, so few taps are the rule.
+constexpr decltype(&blend_pixels<0>) kBlenders[] = {blend_pixels<0>, blend_pixels<1>, blend_pixels<2>, blend_pixels<3>,
+                                                    blend_pixels<4>, blend_pixels<5>, blend_pixels<6>};
+
 // Rows are blended first, since that pass is over adjacent bytes and vectorizes.
 [[gnu::always_inline]] inline void resize_rows(const uint8_t* pixels, Size from, uint8_t* __restrict out, Size to,
                                                size_t channels) {
   const Filter down(from.height, to.height), across(from.width, to.width);
+  const auto blend_across = kBlenders[across.taps < std::size(kBlenders) ? across.taps : 0];
   const size_t row_size = from.width * channels, out_size = to.width * channels;
   std::vector<float> blended_row(row_size + 4), resized_row(out_size + 4);  // a Pixel may reach past the last channel
   float* __restrict blended = blended_row.data(), * __restrict resized = resized_row.data();
@@ -44,15 +65,7 @@ struct Filter {
         for (size_t i = 0; i < row_size; ++i) blended[i] += weight * row[i];
       }
     }
-    for (size_t x = 0; x < to.width; ++x) {
-      const float *source = blended + across.firsts[x] * channels, *weights = &across.weights[x * across.taps];
-      Pixel sum = {}, pixel;
-      for (size_t k = 0; k < across.taps; ++k, source += channels) {
-        std::memcpy(&pixel, source, sizeof pixel);
-        sum += weights[k] * pixel;
-      }
-      std::memcpy(resized + x * channels, &sum, sizeof sum);
-    }
+    blend_across(across, blended, channels, resized);
     for (size_t i = 0; i < out_size; ++i) out[i] = std::min(static_cast<int>(resized[i] + 0.5f), 255);
   }
 }

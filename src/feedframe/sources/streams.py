@@ -15,6 +15,7 @@ from feedframe.sources.files import File
 
 _SMALL_STEP = 1 << 16
 _LARGE_STEP = 1 << 20
+_MOST_OUTPUT = 1 << 18  # of one step of inflating; a larger one would often be in fresh pages
 _HEADER_BYTES = 1 << 12  # so that a member's header is read in one piece
 
 
@@ -92,8 +93,8 @@ class Inflated(_Converted):
         from isal import igzip_lib
 
         # A failing step loses its output, so going on past damage needs the same steps on every pass.
-        step = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
-        portion = max(_SMALL_STEP, step // 2)
+        wanted = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
+        step, portion = min(wanted, _MOST_OUTPUT), max(_SMALL_STEP, wanted // 2)
         while not self._failed:
             data: Any = b""
             if self._member is None or self._member.eof:
