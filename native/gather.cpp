@@ -17,6 +17,15 @@ void copy_rows(const Matrix& matrix, Int64s picks, uint8_t* out) {
   }
 }
 
+// Memory is read far faster in order than at random. If the picks will touch much of a column that fits the cache,
+// it is fetched in order first.
+void warm_if_dense(Bytes column, size_t picks) {
+  if (column.size() > 8 << 20 || 3 * picks < column.size() / 64) return;
+  uint8_t seen = 0;
+  for (size_t line = 0; line < column.size(); line += 64) seen |= column[line];
+  [[maybe_unused]] volatile uint8_t kept = seen;
+}
+
 }  // namespace
 
 Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
@@ -31,6 +40,8 @@ Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
               : size == 2 ? copy_rows<2>
               : size == 1 ? copy_rows<1>
                           : copy_rows<0>;
+  if (size <= 8 && matrix.stride == static_cast<int64_t>(size))
+    warm_if_dense({matrix.data, matrix.rows * size}, picks.size());
   copy(matrix, picks, out.data());
   return out;
 }
