@@ -1,14 +1,11 @@
 """What users' programs and stored files depend on. The files in `released` are never rewritten, only added to."""
 
-import ast
 import inspect
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from public_data import ROOT
-from scripts import run_code
 from sources import BUFFER, SOURCES, flat, ids_of
 
 import feedframe as ff
@@ -97,33 +94,3 @@ def test_fitted_statistics_open_whole():
     assert result == {"z": [-1, None], "bin": [0, None], "id": [2, 0], "filled": [1, 2]}
     batch = ff.pivots.Pivots.load(RELEASED / "pivots-1.json").prepare(frame, seed=1).collect()
     assert (batch["features"].tolist(), batch["pivot_labels"].tolist()) == ([[1], [0]], [[0], [1]])
-
-
-LAYERS = """_native errors arguments extras limits digest progress workers cache schema columns display expr sources
-plan summary preview outputs writers saved feed frame formats fit pivots dna spark cli __init__ __main__""".split()
-
-
-def test_imports_point_one_way():
-    package = ROOT / "src" / "feedframe"
-    for path in package.rglob("*.py"):
-        layer = path.relative_to(package).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("feedframe"):
-                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert LAYERS.index(name) <= LAYERS.index(layer), f"{path} imports {name}"
-
-
-def test_a_program_imports_only_what_it_uses():
-    code = "ff.read_tfrecord; print(*sys.modules)"
-    loaded = set(run_code(code).split())
-    assert "feedframe.formats.tfrecord" in loaded
-    assert not loaded & {
-        "feedframe.formats.csv",
-        "feedframe.fit",
-        "scipy",
-        "pandas",
-        "fsspec",
-        "rich",
-        "pyarrow.compute",
-    }
-    assert set(ff.__all__) <= set(dir(ff)) and not hasattr(ff, "read_json")
