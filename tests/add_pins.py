@@ -14,7 +14,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from pins import frames, inputs, orders, plans, store
+from pins import frames, inputs, names, orders, plans, store
 from pins.samples import SAMPLES
 
 import feedframe as ff
@@ -26,6 +26,7 @@ TOPICS = {
     "draws": (orders.GENERATORS, orders.draws),
     "expressions": (plans.EXPRESSIONS, plans.of_expression),
     "frames": (plans.FRAMES, plans.of_frame),
+    "operators": (names.operators(), lambda name: str(names.operators()[name])),
 }
 
 

@@ -1,6 +1,5 @@
 """What users' programs and stored files depend on. The files in `released` are never rewritten, only added to."""
 
-import inspect
 import json
 from pathlib import Path
 
@@ -9,38 +8,10 @@ import pytest
 from sources import BUFFER, SOURCES, flat, ids_of
 
 import feedframe as ff
-import feedframe.dna
-import feedframe.spark
 from feedframe import col
 
 RELEASED = Path(__file__).parent / "released"
 pytestmark = pytest.mark.filterwarnings("ignore:Each batch draws on")
-
-
-def public_names():
-    def parameters(function):
-        bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-        return str(inspect.Signature(bare))
-
-    exported = {
-        f"{m.__name__}.{name}": getattr(m, name)
-        for m in (ff, ff.fit, ff.pivots, ff.dna, ff.spark)
-        for name in m.__all__
-    }
-    for name, value in {**exported, "feedframe.Expr.str": type(col("x").str)}.items():
-        yield name + (parameters(value) if inspect.isfunction(value) else "")
-        for member in dir(value) if inspect.isclass(value) and not issubclass(value, Exception) else ():
-            found = getattr(value, member)
-            if not member.startswith("_") or (member == "__init__" and name.split(".")[-1] not in MADE_BY_US):
-                called = inspect.isfunction(found) or inspect.ismethod(found)
-                yield f"{name}.{member}{parameters(found) if called else ''}"
-
-
-MADE_BY_US = ("Expr", "Frame", "Loader", "Pivots", "Source", "str")
-
-
-def test_the_public_names():
-    assert sorted(public_names()) == (RELEASED / "names.txt").read_text().splitlines()
 
 
 def orders(frame):
