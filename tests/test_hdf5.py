@@ -9,7 +9,7 @@ import pytest
 from public_data import DATA, each_file, needs_data
 
 import feedframe as ff
-from feedframe.sources.files import LocalFile
+from feedframe.io.files import LocalFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
 

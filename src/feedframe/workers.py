@@ -63,7 +63,7 @@ class Workers:
         if self._closed:
             raise CancelledError
 
-    def for_reading(self, *, remote: bool) -> AbstractContextManager[Workers]:
+    def for_io(self, *, remote: bool) -> AbstractContextManager[Workers]:
         """These threads; or more of them for remote files, where most of the time goes in waiting."""
         return Workers(max(self.threads, _REMOTE_THREADS), self.clock) if remote else nullcontext(self)
 

@@ -12,11 +12,11 @@ import feedframe as ff
 from feedframe.errors import SchemaError, listing, warn
 from feedframe.formats.tfds import split_names
 from feedframe.formats.tfrecord.inference import OtherRecords
+from feedframe.io import magic
+from feedframe.io.files import File
+from feedframe.io.paths import find_files, store_of
+from feedframe.io.streams import open_stream
 from feedframe.schema import item_of, kind_of
-from feedframe.sources import magic
-from feedframe.sources.files import File
-from feedframe.sources.paths import find_files, store_of
-from feedframe.sources.streams import open_stream
 
 
 def _read_dnarecords(path: str) -> ff.Frame:

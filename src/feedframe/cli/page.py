@@ -16,8 +16,8 @@ from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import printable
 from feedframe.extras import require
 from feedframe.frame import Frame
+from feedframe.io import magic
 from feedframe.schema import Sparse, depth_of, item_of
-from feedframe.sources import magic
 from feedframe.summary import Summary
 
 _BINS, _THUMBNAILS = 24, 12

@@ -13,11 +13,11 @@ from feedframe.cli.opening import Opened, open_arguments, usable
 from feedframe.errors import printable
 from feedframe.feed import order
 from feedframe.frame import Frame
+from feedframe.io import magic
+from feedframe.io.files import File, spread_sample
 from feedframe.plan.reading import Reading
 from feedframe.schema import item_of, kind_of
-from feedframe.sources import magic
 from feedframe.sources.blocks import DEFAULT_BUFFER, block_size, window_bytes
-from feedframe.sources.files import File, spread_sample
 from feedframe.summary import Summary, Wanted, summarize
 from feedframe.workers import Workers
 from feedframe.writers.commit import committing

@@ -11,9 +11,8 @@ import numpy as np
 
 from feedframe.errors import DataError, SchemaError, printable
 from feedframe.extras import require
-from feedframe.sources.files import File, LocalFile
-from feedframe.sources.paths import SIDECARS, Paths, find_files
-from feedframe.sources.tables import reading
+from feedframe.io.files import File, LocalFile, blaming
+from feedframe.io.paths import SIDECARS, Paths, find_files
 
 _COMPANIONS = SIDECARS + r"|.*\.(bim|fam|pvar|pvar\.zst|psam|sample|bgi|tbi|csi|log|nosex)"
 _BLOCK_CALLS = 1 << 20
@@ -194,7 +193,7 @@ def _open(file: File, field: str | None) -> Genotypes:
     if not isinstance(file, LocalFile):
         raise SchemaError(f"Genotype libraries read local files only. Download {file} first.")
     head = file.read(0, 20).tobytes()
-    with reading(file, "genotypes"):
+    with blaming(file, "genotypes"):
         if head[:2] == b"\x6c\x1b":
             return (_Bed if head[2:3] in b"\0\1" and not file.path.endswith(".pgen") else _Pgen)(file, field)
         if head.startswith((b"\x1f\x8b", b"##fileformat", b"BCF")):

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from feedframe.errors import DataError, reason_of
-from feedframe.sources.files import File
-from feedframe.sources.paths import Path, store_of
+from feedframe.io.files import File
+from feedframe.io.paths import Path, store_of
 
 DATA_KEYS = ("swrec", "vwrec", "swpar", "vwpar")
 META_KEYS = ("skeys", "vkeys", "swpfs", "vwpfs", "swrfs", "vwrfs", "swpsc", "vwpsc", "swrsc", "vwrsc")

@@ -20,11 +20,10 @@ from feedframe.extras import require
 from feedframe.formats.parquet import read_parquet
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame
+from feedframe.io.files import FileObject, blaming
+from feedframe.io.paths import Path
 from feedframe.outputs import tensorflow
 from feedframe.schema import Dense, Ragged
-from feedframe.sources.files import FileObject
-from feedframe.sources.paths import Path
-from feedframe.sources.tables import reading
 
 _DTYPES = {"integer": "int32", "long": "int64", "float": "float32", "double": "float64"}
 
@@ -167,7 +166,7 @@ class DNARecordsReader:
 
         pandas, tables = require("pandas", "genomics"), []
         for file in self._dataset.files(key):
-            with reading(file, "DNARecords metadata"):
+            with blaming(file, "DNARecords metadata"):
                 if key.endswith("sc"):
                     return pandas.read_json(io.BytesIO(file.read().tobytes()))
                 part = pq.ParquetFile(FileObject(file))

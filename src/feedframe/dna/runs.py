@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from feedframe.columns.layout import offsets_of
 from feedframe.dna.genotypes import Genotypes, Variant
-from feedframe.sources.tables import reading
+from feedframe.io.files import blaming
 
 _VARIANT_COST = 16  # what a variant's own fields weigh, in stored entries
 _FIELDS = pa.schema(
@@ -102,7 +102,7 @@ def spill(
     runs, rows, weight = [], [], 0
     calls = genotypes.calls(start, stop)
     while True:
-        with reading(genotypes.file, "genotypes"):
+        with blaming(genotypes.file, "genotypes"):
             call = next(calls, None)
         if call and (stored := thinning.apply(call[1])):
             rows.append((call[0], *stored))

@@ -7,8 +7,8 @@ from typing import Any
 from feedframe.dna import layout
 from feedframe.extras import require
 from feedframe.formats.tfrecord import read_tfrecord
+from feedframe.io.paths import Path
 from feedframe.schema import Dense, Ragged
-from feedframe.sources.paths import Path
 
 
 class DNASparkReader:

@@ -20,9 +20,9 @@ from feedframe.dna.keys import assign_keys
 from feedframe.dna.parts import PartWriter
 from feedframe.dna.runs import Run, Thinning, spill
 from feedframe.errors import DataError, SchemaError
+from feedframe.io import paths
 from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
-from feedframe.sources import paths
 from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
 

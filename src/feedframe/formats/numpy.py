@@ -16,11 +16,11 @@ from feedframe.columns import foreign
 from feedframe.columns.layout import Column
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.frame import Frame
+from feedframe.io import magic
+from feedframe.io.files import File, FileObject, identify_files, merged
+from feedframe.io.paths import Paths, find_files
 from feedframe.schema import ColumnType, Schema, Unsupported
-from feedframe.sources import magic
 from feedframe.sources.blocks import BlockTable, even_blocks
-from feedframe.sources.files import File, FileObject, identify_files, merged
-from feedframe.sources.paths import Paths, find_files
 from feedframe.sources.tables import Cursors, TableFiles, read_raw_rows
 
 

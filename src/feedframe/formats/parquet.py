@@ -15,11 +15,11 @@ from feedframe.columns import arrow, casting
 from feedframe.columns.layout import Column, offsets_of, split
 from feedframe.errors import DataError
 from feedframe.frame import Frame
+from feedframe.io import magic
+from feedframe.io.files import File, FileObject, LocalFile, merged
+from feedframe.io.paths import SIDECARS, Paths, find_files
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, item_of, nested
-from feedframe.sources import magic
 from feedframe.sources.blocks import MOST_LANES, BlockTable, even_blocks, join_blocks
-from feedframe.sources.files import File, FileObject, LocalFile, merged
-from feedframe.sources.paths import SIDECARS, Paths, find_files
 from feedframe.sources.tables import Cursors, TableFiles
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the rest take 8, text for its offset

@@ -10,9 +10,9 @@ import numpy as np
 
 from feedframe.columns.layout import Columns
 from feedframe.errors import Location
+from feedframe.io.files import File
 from feedframe.schema import Schema
 from feedframe.sources.blocks import BlockTable, consecutive, growing
-from feedframe.sources.files import File
 from feedframe.workers import Workers
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from feedframe import cache
 from feedframe.columns.layout import offsets_of
+from feedframe.io.files import File, LocalFile, any_remote, identify_files
 from feedframe.progress import Progress
 from feedframe.sources.blocks import BlockTable
-from feedframe.sources.files import File, LocalFile, any_remote, identify_files
 from feedframe.workers import Workers
 
 _LEAST_CACHED_BYTES = 1 << 18  # a smaller local file is scanned faster than it is looked up
@@ -81,7 +81,7 @@ def build_index(
         return FileIndex.from_bytes(payload or b"")
 
     total = sum(file.size for file in files)
-    with Progress("Indexing", total, "bytes") as bar, workers.for_reading(remote=any_remote(files)) as readers:
+    with Progress("Indexing", total, "bytes") as bar, workers.for_io(remote=any_remote(files)) as readers:
         # Files that another process is scanning are passed over at first, so that the processes share the work.
         first_try = readers.map(lambda number: index_file(number, False), range(len(files)), "index")
         indexes: list[Any] = [found or index_file(number, True) for number, found in enumerate(first_try)]

@@ -11,10 +11,10 @@ from feedframe.columns.layout import Columns, split
 from feedframe.columns.rows import take
 from feedframe.digest import digest
 from feedframe.errors import Location
+from feedframe.io.files import spread_sample
 from feedframe.schema import Schema
 from feedframe.sources.blocks import BlockTable, RowNumbers, even_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
-from feedframe.sources.files import spread_sample
 from feedframe.workers import Workers
 
 

@@ -13,12 +13,12 @@ from feedframe.arguments import check_choice
 from feedframe.columns.layout import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, describe_fault
+from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files
+from feedframe.io.streams import Stream
 from feedframe.limits import Limit
 from feedframe.sources.blocks import BlockTable, growing, split_into_tasks
 from feedframe.sources.contract import Reader, Rows, Stored
-from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.index import FileIndex, Index, build_index, index_records
-from feedframe.sources.streams import Stream
 from feedframe.workers import Workers
 
 Spans = tuple[np.ndarray, np.ndarray, int, int]  # starts, ends, bytes consumed, the first damaged record or -1
@@ -219,7 +219,7 @@ class _RecordReader:
                     raise source.files[file].changed()
                 starts[rows], ends[rows] = found_starts, found_ends
 
-        with self._workers.for_reading(remote=source._remote) as workers:
+        with self._workers.for_io(remote=source._remote) as workers:
             workers.map(read, split_into_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
         for file in list(self._streams)[: -2 * table.lanes]:
             del self._streams[file]

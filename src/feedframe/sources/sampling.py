@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from feedframe.sources.files import spread_sample
+from feedframe.io.files import spread_sample
 from feedframe.sources.records import Origins, RecordRows, RecordSource
 
 _SMALL_BYTES = 16 << 20  # as stored

@@ -139,7 +139,7 @@ class _TableReader:
                     columns[name].put(start, pieces.pop(name))
 
         if columns:
-            with self._workers.for_reading(remote=self._source._remote) as workers:
+            with self._workers.for_io(remote=self._source._remote) as workers:
                 share = int(self._table.weights(blocks).sum()) // workers.threads + 1
                 workers.map(read, split_into_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
         return _TableRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)

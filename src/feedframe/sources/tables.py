@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -15,10 +14,10 @@ from feedframe.columns import casting
 from feedframe.columns import rows as column_rows
 from feedframe.columns.layout import Column, Columns, offsets_of
 from feedframe.digest import digest
-from feedframe.errors import BadRows, DataError, FeedframeError, Location, reason_of
+from feedframe.errors import BadRows, DataError, Location
+from feedframe.io.files import File, any_remote, blaming, describe_files, fingerprint_files, identify_files
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
 from feedframe.sources.blocks import BlockTable, join_blocks
-from feedframe.sources.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.sources.source import Source
 from feedframe.workers import map_files
 
@@ -37,18 +36,6 @@ class Table(Protocol):
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
         """These rows, which are whole blocks, of these columns: in their stored types, or in any closer to `wanted`."""
-
-
-@contextmanager
-def reading(file: File, format_name: str) -> Iterator[None]:
-    """Turns a library's complaint about the file into our error."""
-    try:
-        yield
-    except (FeedframeError, BadRows):
-        raise
-    except Exception as error:
-        file.read(0, 1)  # raises if the cause is that the file has changed
-        raise DataError(f"{file} cannot be read as {format_name}: {reason_of(error)}.") from error
 
 
 def _common_type(first: Any, second: Any) -> Any:
@@ -79,7 +66,7 @@ class TableFiles(Source):
         self._cursors: Cursors = {}
 
         def table_of(file: File) -> Table:
-            with reading(file, format_name):
+            with blaming(file, format_name):
                 return open_table(file)
 
         self._parts = map_files(table_of, files, remote=self._remote)
@@ -118,7 +105,7 @@ class TableFiles(Source):
     def blocks(self, size: int) -> BlockTable:
         tables = []
         for file, table in zip(self.files, self._parts):
-            with reading(file, self._format):
+            with blaming(file, self._format):
                 tables += [table.blocks(size)] if table.rows else []
         return join_blocks(tables)
 
@@ -148,7 +135,7 @@ class TableFiles(Source):
     def _read_file(self, number: int, ranges: list[range], columns: Sequence[str]) -> Columns:
         table, rows = self._parts[number], sum(map(len, ranges))
         wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
-        with reading(self.files[number], self._format):
+        with blaming(self.files[number], self._format):
             found = table.read(ranges, wanted, self._cursors) if wanted else {}
         results = {}
         for name in columns:

@@ -9,8 +9,8 @@ from feedframe.formats.csv.inference import infer_source
 from feedframe.formats.csv.layout import find_layouts
 from feedframe.formats.csv.options import Options
 from feedframe.frame import Frame
+from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.paths import Paths, find_files
 
 
 def read_csv(

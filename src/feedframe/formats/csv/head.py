@@ -13,9 +13,9 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.errors import DataError, listing
 from feedframe.formats.csv.options import Options, code_of
-from feedframe.sources import magic
-from feedframe.sources.files import File
-from feedframe.sources.streams import Recoded, Stream, open_stream
+from feedframe.io import magic
+from feedframe.io.files import File
+from feedframe.io.streams import Recoded, Stream, open_stream
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 15

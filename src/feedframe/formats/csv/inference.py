@@ -18,8 +18,8 @@ from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import Options
 from feedframe.formats.csv.sample import Sample
 from feedframe.formats.csv.source import CsvSource
+from feedframe.io.files import File
 from feedframe.schema import Dense, Schema, kind_of
-from feedframe.sources.files import File
 
 
 def _settle_decimal_mark(columns: Sequence[SampledColumn], given: Schema, delimiters: set[int]) -> bool:

@@ -11,7 +11,7 @@ from feedframe.errors import DataError, SchemaError
 from feedframe.formats.csv.head import Dialect, Head, Row, find_dialect, usual_width
 from feedframe.formats.csv.options import Options
 from feedframe.formats.csv.titles import find_titles, looks_like_data
-from feedframe.sources.files import File, any_remote
+from feedframe.io.files import File, any_remote
 from feedframe.workers import map_files
 
 

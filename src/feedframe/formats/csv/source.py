@@ -18,10 +18,10 @@ from feedframe.formats.csv.dates import Dates, parse_column
 from feedframe.formats.csv.head import open_text
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import NULL_WORDS, Options
+from feedframe.io.files import File
+from feedframe.io.streams import Stream
 from feedframe.schema import Dense, Schema, kind_of
-from feedframe.sources.files import File
 from feedframe.sources.records import RecordRows, RecordSource, Spans
-from feedframe.sources.streams import Stream
 
 # The native FieldType, and the dtype it gives. The second of a pair is for inferred columns, and refuses ids.
 _FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "float64", "bool")

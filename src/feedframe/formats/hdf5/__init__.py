@@ -11,9 +11,9 @@ from feedframe.extras import require
 from feedframe.formats.hdf5 import pandas_layouts
 from feedframe.formats.hdf5.table import Field, Hdf5Table, open_hdf5, plain_fields
 from feedframe.frame import Frame
+from feedframe.io.files import File
+from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema
-from feedframe.sources.files import File
-from feedframe.sources.paths import Paths, find_files
 from feedframe.sources.tables import TableFiles
 
 

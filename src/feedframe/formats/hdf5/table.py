@@ -20,10 +20,10 @@ from feedframe.columns.rows import ranges as expand_ranges
 from feedframe.columns.rows import take, transposed
 from feedframe.errors import BadRows, DataError
 from feedframe.extras import require
+from feedframe.io import magic
+from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.schema import ColumnType, Dense, Ragged, Schema, Unsupported
-from feedframe.sources import magic
 from feedframe.sources.blocks import BlockTable, even_blocks
-from feedframe.sources.files import File, FileObject, LocalFile, merged
 from feedframe.sources.tables import Cursors, read_raw_rows
 
 

@@ -13,8 +13,8 @@ from feedframe.expr import col
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
 from feedframe.formats.tfrecord.source import ExampleSource, Feature
 from feedframe.frame import Frame, concat
-from feedframe.sources.files import File
-from feedframe.sources.paths import Path, find_files, store_of
+from feedframe.io.files import File
+from feedframe.io.paths import Path, find_files, store_of
 from feedframe.sources.records import RecordRows
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"

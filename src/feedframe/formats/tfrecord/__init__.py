@@ -10,8 +10,8 @@ from feedframe.errors import SchemaError
 from feedframe.formats.tfrecord.inference import infer_features
 from feedframe.formats.tfrecord.source import ExampleSource, TFRecordSource
 from feedframe.frame import Frame
+from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.paths import Paths, find_files
 
 
 def read_tfrecord(

@@ -9,8 +9,8 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.errors import DataError, describe_fault, no_such_column
 from feedframe.formats.tfrecord.source import STORED_DTYPES, Feature, TFRecordSource, describe_faults
+from feedframe.io.files import describe_files
 from feedframe.schema import Dense, Ragged, Schema, depth_of, nested
-from feedframe.sources.files import describe_files
 from feedframe.sources.records import RecordRows
 from feedframe.sources.sampling import sample_records
 

@@ -13,11 +13,11 @@ from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.layout import Column, Columns, join
 from feedframe.errors import BadRows, DataError, Fault, SchemaError
+from feedframe.io import magic
+from feedframe.io.files import File
+from feedframe.io.streams import Stream, open_stream
 from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of, without_default
-from feedframe.sources import magic
-from feedframe.sources.files import File
 from feedframe.sources.records import RecordRows, RecordSource, Spans
-from feedframe.sources.streams import Stream, open_stream
 
 STORED_DTYPES = ("none", "bytes", "float32", "int64")  # by the field number of a Feature's list
 

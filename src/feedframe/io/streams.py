@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from feedframe.errors import DataError, reason_of, warn
-from feedframe.sources import magic
-from feedframe.sources.files import File
+from feedframe.io import magic
+from feedframe.io.files import File
 
 _SMALL_STEP = 1 << 16
 _LARGE_STEP = 1 << 20

@@ -7,7 +7,8 @@ import io
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from feedframe import _native
 from feedframe.digest import digest
-from feedframe.errors import DataError, printable, reason_of, without_secrets
+from feedframe.errors import BadRows, DataError, FeedframeError, printable, reason_of, without_secrets
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,18 @@ class LocalFile(File):
             raise DataError(f"{self} cannot be read: {os.strerror(error)}.")
         if (size, modified_ns, count) != (self.size, self.modified_ns, len(out)):
             raise self.changed()
+
+
+@contextmanager
+def blaming(file: File, format_name: str) -> Iterator[None]:
+    """Turns a library's complaint about the file into our error."""
+    try:
+        yield
+    except (FeedframeError, BadRows):
+        raise
+    except Exception as error:
+        file.read(0, 1)  # raises if the cause is that the file has changed
+        raise DataError(f"{file} cannot be read as {format_name}: {reason_of(error)}.") from error
 
 
 def merged(ranges: Sequence[range]) -> list[range]:

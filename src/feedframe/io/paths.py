@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from feedframe.arguments import in_order
 from feedframe.errors import SchemaError, printable, without_secrets
-from feedframe.sources.files import File, LocalFile
+from feedframe.io.files import File, LocalFile
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -68,7 +68,7 @@ class _LocalStore:
 
 def store_of(path: str, storage_options: Mapping[str, Any] | None) -> tuple[Store, str]:
     if re.match(r"(?!file://)[\w+]+(://|::)", path):
-        from feedframe.sources.remote import RemoteStore
+        from feedframe.io.remote import RemoteStore
 
         return RemoteStore(path, storage_options), path
     return _LocalStore(), os.path.expanduser(path.removeprefix("file://"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedframe import _native
 from feedframe.errors import DataError
-from feedframe.sources.files import File
+from feedframe.io.files import File
 
 HEAD_BYTES = 512
 

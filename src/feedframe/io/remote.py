@@ -14,7 +14,7 @@ import numpy as np
 
 from feedframe.errors import DataError, SchemaError, reason_of, without_secrets
 from feedframe.extras import MissingPackage
-from feedframe.sources.files import File
+from feedframe.io.files import File
 
 T = TypeVar("T")
 
