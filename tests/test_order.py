@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedframe import SchemaError, _native
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
 from feedframe.feed import order, shares
 from feedframe.feed.shares import Leg

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.layout import Columns, as_arrow
+from feedframe.columns.parts import Columns, as_arrow
 from feedframe.errors import printable
 from feedframe.schema import Dense, Ragged, Sparse, depth_of, item_of
 

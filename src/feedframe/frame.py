@@ -16,7 +16,7 @@ from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
-from feedframe.columns.layout import Parts, split
+from feedframe.columns.parts import Parts, to_parts
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.expr import Expr, as_expr, col, lit
 from feedframe.expr.tree import Node, column_name, settled
@@ -162,7 +162,7 @@ class Frame:
 
         def first_rows(operand: Node) -> Parts:
             sample = self.limit(256).select(operand=operand)
-            return split(passes.gather(sample._plan)[0]["operand"], sample.schema["operand"])
+            return to_parts(passes.gather(sample._plan)[0]["operand"], sample.schema["operand"])
 
         try:
             return settled(lit(value), first_rows)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from feedframe import display
 from feedframe.arguments import parse_bytes
 from feedframe.cli.opening import open_arguments, usable, without_null_integers
-from feedframe.columns.layout import Column, as_arrow
+from feedframe.columns.parts import Column, as_arrow
 from feedframe.errors import DataError
 from feedframe.plan import passes
 from feedframe.progress import Progress

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.arrow import arrow_schema, from_arrow, record_batch
-from feedframe.columns.layout import Columns, offsets_of
+from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import take
 from feedframe.frame import Frame
 from feedframe.plan import passes

@@ -10,16 +10,16 @@ from typing import Any
 import pyarrow as pa
 
 from feedframe import limits
-from feedframe.columns.layout import (
+from feedframe.columns.parts import (
     Column,
     Columns,
     Parts,
     arrow_type,
     as_arrow,
-    join,
+    from_parts,
     offsets_of,
     simplest,
-    split,
+    to_parts,
 )
 from feedframe.errors import DataError
 from feedframe.schema import (
@@ -167,10 +167,10 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
             return simplest(pa.concat_arrays([as_arrow(from_arrow(chunk, type_)) for chunk in chunks]), type_)
         array = chunks[0]
     if isinstance(array.type, pa.FixedShapeTensorType):
-        parts = split(from_arrow(array.storage, flat := Dense(type_.dtype, array.storage.type.list_size)), flat)
+        parts = to_parts(from_arrow(array.storage, flat := Dense(type_.dtype, array.storage.type.list_size)), flat)
         shape = (len(array), *item_of(type_).shape)
         known = None if parts.known is None else parts.known.reshape(shape)
-        return join(Parts(parts.values.reshape(shape), shape, known))
+        return from_parts(Parts(parts.values.reshape(shape), shape, known))
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if pa.types.is_dictionary(array.type):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.layout import Columns, Level, Parts, split
+from feedframe.columns.parts import Columns, Level, Parts, to_parts
 from feedframe.columns.ragged import RaggedArray, pad_lists
 from feedframe.columns.rows import ranges
 from feedframe.errors import BadRows
@@ -25,7 +25,7 @@ def refuse_null_integers(columns: Columns, schema: Schema) -> None:
     for name, column in columns.items():
         if isinstance(column, np.ndarray) or kind_of(dtype := item_of(schema[name]).dtype) not in "biu":
             continue
-        parts = split(column, schema[name])
+        parts = to_parts(column, schema[name])
         if parts.known is not None:
             remedy = f".assign(**{{{name!r}: ff.col({name!r}).fill_null({'False' if dtype == 'bool' else 0})}})"
             message = f"the value is missing, and a batch of {dtype} cannot hold a null. Fill it, as in {remedy}."
@@ -116,7 +116,7 @@ def cut(columns: Columns, schema: Schema, bounds: Sequence[int], pad: Mapping[st
         if isinstance(column, np.ndarray):
             pieces[name] = list(map(own(column).__getitem__, slices))
             continue
-        parts = split(column, type_ := schema[name])
+        parts = to_parts(column, type_ := schema[name])
         if isinstance(type_, Sparse):
             pieces[name] = _cut_sparse(parts, type_.size, edges, own)
         elif pad and name in pad:

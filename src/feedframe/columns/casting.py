@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.layout import (
+from feedframe.columns.parts import (
     Column,
     Level,
     Parts,
+    arrow_from_parts,
     arrow_scalar_type,
     both_known,
-    join,
-    join_as_arrow,
+    from_parts,
     offsets_of,
-    split,
     spread,
     text_buffers,
+    to_parts,
 )
 from feedframe.columns.rows import ranges
 from feedframe.errors import BadRows, Fault, SchemaError
@@ -31,7 +31,7 @@ from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of
 def flat_arrow(parts: Parts) -> pa.Array:
     """The values as one flat Arrow array, with their nulls."""
     size = math.prod(parts.shape)
-    return join_as_arrow(Parts(parts.values, (size,), parts.known))
+    return arrow_from_parts(Parts(parts.values, (size,), parts.known))
 
 
 def refuse_values(parts: Parts, bad: np.ndarray, complaint: str) -> None:
@@ -116,7 +116,7 @@ def _cast_text(parts: Parts, old: str, new: str) -> Parts:
         return array.cast(pa.large_string()).cast(arrow_scalar_type(new))
 
     complaint = 'is not UTF-8 text. Read the column as "bytes".' if new == "str" else f"is not a valid {new}."
-    return parts.holding(split(convert_text(parts, parse, complaint), Dense(new)).values)
+    return parts.holding(to_parts(convert_text(parts, parse, complaint), Dense(new)).values)
 
 
 def fill(parts: Parts, value: np.ndarray) -> Parts:
@@ -175,7 +175,7 @@ def regroup(parts: Parts, shape: tuple[int, ...], *, as_list: bool) -> Parts:
         return reshaped(parts, (len(counts), *shape), outer)
     present = reshaped(parts, (int(valid.sum()), *shape), [])
     picks = pa.array(np.cumsum(valid) - 1, mask=~valid)
-    result = split(join_as_arrow(present).take(picks), Dense(_dtype_of(parts), shape))
+    result = to_parts(arrow_from_parts(present).take(picks), Dense(_dtype_of(parts), shape))
     return replace(result, known=both_known(result.known, spread(valid, result.shape)), levels=outer)
 
 
@@ -205,10 +205,10 @@ def convert(column: Column, old: ColumnType, new: ColumnType) -> Column:
     if old == new:
         return column
     old_item, new_item = item_of(old), item_of(new)
-    parts = split(column, old)
+    parts = to_parts(column, old)
     if old_item.shape != new_item.shape or depth_of(old) != depth_of(new):
         parts = regroup(parts, new_item.shape, as_list=depth_of(new) >= max(depth_of(old), 1))
-    return join(with_default(cast(parts, old_item.dtype, new_item.dtype), new))
+    return from_parts(with_default(cast(parts, old_item.dtype, new_item.dtype), new))
 
 
 def with_default(parts: Parts, type_: ColumnType) -> Parts:

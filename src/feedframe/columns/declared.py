@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from feedframe.columns import casting
 from feedframe.columns.foreign import from_any
-from feedframe.columns.layout import Column, arrow_type, as_arrow, split
-from feedframe.columns.rows import nulls, take
+from feedframe.columns.parts import Column, arrow_type, as_arrow, to_parts
+from feedframe.columns.rows import nulls, take_column
 from feedframe.errors import BadRows, DataError, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, nested, without_default
 
 
 def _holds_no_value(column: Column, type_: ColumnType) -> bool:
     """If so, its dtype was made up."""
-    parts = split(column, type_)
+    parts = to_parts(column, type_)
     return 0 in parts.shape or (parts.known is not None and not parts.known.any())
 
 
@@ -63,7 +63,7 @@ def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str,
         casting.check_conversion(name, found, type_)
         if not (may_round or old == new or (np.can_cast(old, new) and np.dtype(old).kind == np.dtype(new).kind)):
             raise SchemaError(f"It is {found}, and the schema has {type_}. Return that type, or declare another.")
-        return casting.convert(take({name: column}, np.arange(rows))[name], found, type_)
+        return casting.convert(take_column(column, np.arange(rows)), found, type_)
     except SchemaError as error:
         raise DataError(f"{author} returned a column {name!r} that cannot be used. {error}") from None
     except BadRows as bad:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from feedframe.columns.layout import Level, Parts, spread, text_array
+from feedframe.columns.parts import Level, Parts, spread, text_array
 
 # values (bytes), then the offsets of strings, steps and rows, then which rows are not null. Unused ones are None.
 NativeColumn = tuple[np.ndarray, np.ndarray | None, np.ndarray | None, np.ndarray | None, np.ndarray | None]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.arrow import from_arrow, type_from_arrow
-from feedframe.columns.layout import Column, Level, Parts, arrow_type, both_known, join, split
+from feedframe.columns.parts import Column, Level, Parts, arrow_type, both_known, from_parts, to_parts
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import SchemaError, reason_of
 from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, dtype_name, item_of, nested
@@ -84,7 +84,7 @@ def _from_list(items: Any) -> tuple[Column, ColumnType]:
         return _from_ragged(RaggedArray(library.concatenate(items), np.cumsum([0, *map(len, items)])))
     column, type_ = _from_typed_arrow(_infer_arrow(items))
     # Lists that all have one length are a tensor, as NumPy would have it.
-    parts = split(column, type_)
+    parts = to_parts(column, type_)
     lengths = [np.unique(np.diff(level.offsets)) for level in parts.levels]
     if not lengths or any(
         len(n) != 1 or not n[0] or level.valid is not None for n, level in zip(lengths, parts.levels)
@@ -92,7 +92,7 @@ def _from_list(items: Any) -> tuple[Column, ColumnType]:
         return column, type_
     shape = (len(items), *(int(n[0]) for n in lengths))
     known = None if parts.known is None else parts.known.reshape(shape)
-    return join(Parts(parts.values, shape, known).holding(parts.values)), Dense(item_of(type_).dtype, shape[1:])
+    return from_parts(Parts(parts.values, shape, known).holding(parts.values)), Dense(item_of(type_).dtype, shape[1:])
 
 
 def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
@@ -115,14 +115,18 @@ def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
             return column, type_
         if not isinstance(type_, Dense):
             raise SchemaError("An array of lists must have one dimension.")
-        parts = split(column, type_)
+        parts = to_parts(column, type_)
         known = None if parts.known is None else parts.known.reshape(array.shape)
-        return join(Parts(parts.values, array.shape, known).holding(parts.values)), Dense(type_.dtype, array.shape[1:])
+        return from_parts(Parts(parts.values, array.shape, known).holding(parts.values)), Dense(
+            type_.dtype, array.shape[1:]
+        )
     type_ = Dense(dtype_name(array.dtype), array.shape[1:])
     array = array.astype(type_.dtype, copy=False)  # also makes it native-endian
     if array.ndim > 1 and len(array) and not array[0].flags.c_contiguous:
         array = np.ascontiguousarray(array)
-    return join(Parts.of(array, both_known(known, ~np.isnat(array)) if array.dtype.kind in "Mm" else known)), type_
+    return from_parts(
+        Parts.of(array, both_known(known, ~np.isnat(array)) if array.dtype.kind in "Mm" else known)
+    ), type_
 
 
 def _from_ragged(array: RaggedArray) -> tuple[Column, ColumnType]:
@@ -132,9 +136,9 @@ def _from_ragged(array: RaggedArray) -> tuple[Column, ColumnType]:
         raise SchemaError(f"The offsets of a RaggedArray must rise from 0 to its number of values, {len(inner)}.")
     if array.valid is not None and (np.shape(array.valid) != (len(array),) or np.diff(offsets)[~array.valid].any()):
         raise SchemaError("A RaggedArray's `valid` has a bool for each list, and a missing list is empty.")
-    parts = split(inner, inner_type)
+    parts = to_parts(inner, inner_type)
     type_ = Ragged(inner_type) if isinstance(inner_type, Ragged) else nested(item_of(inner_type), 1)
-    return join(replace(parts, levels=[Level(offsets, array.valid), *parts.levels])), type_
+    return from_parts(replace(parts, levels=[Level(offsets, array.valid), *parts.levels])), type_
 
 
 def _from_scipy(matrix: Any) -> tuple[Column, ColumnType]:
@@ -145,7 +149,7 @@ def _from_scipy(matrix: Any) -> tuple[Column, ColumnType]:
         matrix.sum_duplicates()
     levels = [Level(matrix.indptr.astype(np.int64))]
     parts = Parts(matrix.data, matrix.data.shape, None, levels, matrix.indices.astype(np.int64))
-    return join(parts), Sparse(matrix.dtype, matrix.shape[1])
+    return from_parts(parts), Sparse(matrix.dtype, matrix.shape[1])
 
 
 def numpy_leaves(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Iterator[tuple[tuple[str, ...], Dense | Unsupported]]:

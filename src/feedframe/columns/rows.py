@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import _native
-from feedframe.columns.layout import Column, Columns, Level, Parts, arrow_scalar_type, arrow_type, as_arrow, join
+from feedframe.columns.parts import Column, Columns, Level, Parts, arrow_scalar_type, arrow_type, as_arrow, from_parts
 from feedframe.schema import TEXT, ColumnType, Sparse, depth_of, item_of
 
 
@@ -33,6 +33,10 @@ def take(columns: Columns, picks: np.ndarray) -> Columns:
     if others := {name: column for name, column in columns.items() if name not in arrays}:
         taken.update(zip(others, pa.record_batch(others).take(as_arrow(picks)).columns))
     return taken
+
+
+def take_column(column: Column, picks: np.ndarray) -> Column:
+    return take({"column": column}, picks)["column"]
 
 
 def concat(pieces: Sequence[Column]) -> Column:
@@ -57,7 +61,7 @@ def zeros(type_: ColumnType, rows: int) -> Column:
         values = pa.repeat(pa.scalar("", arrow_scalar_type(item.dtype)), math.prod(shape))
     else:
         values = np.zeros(shape, item.dtype)
-    return join(Parts(values, shape, None, levels, np.zeros(0, np.int64) if isinstance(type_, Sparse) else None))
+    return from_parts(Parts(values, shape, None, levels, np.zeros(0, np.int64) if isinstance(type_, Sparse) else None))
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray, dtype: type = np.int64) -> np.ndarray:

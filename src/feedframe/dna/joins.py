@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.layout import Level, Parts, as_arrow, offsets_of, simplest
+from feedframe.columns.parts import Level, Parts, as_arrow, offsets_of, simplest
 from feedframe.columns.rows import ranges
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.expr import Expr, col

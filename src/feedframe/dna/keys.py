@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.dna.layout import contig_rank, prefix_of
 from feedframe.dna.runs import Run
 from feedframe.errors import DataError

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
 from feedframe.dna import layout
 from feedframe.dna.keys import Contigs

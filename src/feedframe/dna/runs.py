@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.dna.genotypes import Genotypes, Variant
 from feedframe.io.files import blaming
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.layout import Parts
+from feedframe.columns.parts import Parts
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
 from feedframe.expr.tree import Kernel, Node, Scalar, booleans, expect, takes_scalars
@@ -66,13 +66,13 @@ def _compare_text(name: str, left: Any, right: Any) -> np.ndarray:
 
 def _three_valued(symbol: str, left: Parts | Scalar, right: Parts | Scalar) -> Parts:
     """SQL's AND and OR: one side may settle the answer even though the other is null."""
-    layout, values, knowns = line_up([left, right])
+    shell, values, knowns = line_up([left, right])
     if knowns[0] is None and knowns[1] is None:
-        return layout.holding(getattr(np, _UFUNCS[symbol])(*values))
+        return shell.holding(getattr(np, _UFUNCS[symbol])(*values))
     settling = symbol == "|"
     known = [True if mask is None else mask for mask in knowns]
     settled = (known[0] & (values[0] == settling)) | (known[1] & (values[1] == settling))
-    return replace(layout, known=settled | (known[0] & known[1])).holding(settled == settling)
+    return replace(shell, known=settled | (known[0] & known[1])).holding(settled == settling)
 
 
 def _integer_power(base: Parts | Scalar, exponent: Parts) -> Parts:

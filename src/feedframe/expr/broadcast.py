@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.casting import take_items
-from feedframe.columns.layout import Level, Parts, both_known, offsets_of, spread
+from feedframe.columns.parts import Level, Parts, both_known, offsets_of, spread
 from feedframe.columns.rows import ranges
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr.tree import Scalar
@@ -139,7 +139,7 @@ def _expand(parts: Parts, shape: tuple[int, ...]) -> Parts:
 
 
 def line_up(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[np.ndarray | None]]:
-    """The layout that the operands share, and each one's values and `known` in it. Scalars stay scalars."""
+    """The lists and shape that the operands share, and each one's values and `known` in it. Scalars stay so."""
     columns = [operand for operand in operands if isinstance(operand, Parts)]
     if any(parts.indices is not None for parts in columns):
         columns = _same_indices(columns)
@@ -167,7 +167,7 @@ def elementwise(function: Callable[..., Any]) -> Callable[..., Parts]:
     """A kernel that applies `function` to the lined-up values. A null operand makes a null."""
 
     def kernel(*operands: Parts | Scalar) -> Parts:
-        layout, values, knowns = line_up(operands)
-        return replace(layout, known=reduce(both_known, knowns)).holding(function(*values))
+        shell, values, knowns = line_up(operands)
+        return replace(shell, known=reduce(both_known, knowns)).holding(function(*values))
 
     return kernel

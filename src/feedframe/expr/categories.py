@@ -14,7 +14,7 @@ import pyarrow as pa
 from feedframe import _native
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.layout import Parts, split, spread, text_buffers
+from feedframe.columns.parts import Parts, spread, text_buffers, to_parts
 from feedframe.columns.rows import ranges
 from feedframe.errors import SchemaError
 from feedframe.expr.tree import Kernel, Node, expect
@@ -90,7 +90,7 @@ def _text_finder(words: pa.Array) -> Callable[[Parts], np.ndarray]:
             wanted = np.unique(hashes(text))
             starts = np.searchsorted(word_hashes, wanted)
             positions = order[ranges(starts, np.searchsorted(word_hashes, wanted, "right") - starts)]
-        found = split(
+        found = to_parts(
             pc.index_in(text, words.take(positions) if narrow else words).fill_null(-1), Dense("int32")
         ).values
         return np.append(positions, -1)[found] if narrow else found.astype(np.int64)

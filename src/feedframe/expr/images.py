@@ -11,7 +11,7 @@ import numpy as np
 
 from feedframe import _native, limits
 from feedframe.arguments import check_choice, check_integer
-from feedframe.columns.layout import Parts, text_buffers
+from feedframe.columns.parts import Parts, text_buffers
 from feedframe.columns.rows import empty
 from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import casting
-from feedframe.columns.layout import Level, Parts, arrow_scalar_type, both_known
+from feedframe.columns.parts import Level, Parts, arrow_scalar_type, both_known
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, line_up
 from feedframe.expr.tree import Kernel, Node, Scalar, takes_scalars
@@ -45,28 +45,28 @@ def _common_dtype(choices: list[Operand]) -> str:
     raise SchemaError(f"no dtype holds {' and '.join(dtypes) or 'nothing but None'}.")
 
 
-def _refuse_rounded(layout: Parts, integers: np.ndarray, rounded: np.ndarray, dtype: str) -> None:
-    integers, rounded = (np.broadcast_to(array, layout.shape) for array in (integers, rounded))
+def _refuse_rounded(shell: Parts, integers: np.ndarray, rounded: np.ndarray, dtype: str) -> None:
+    integers, rounded = (np.broadcast_to(array, shell.shape) for array in (integers, rounded))
     complaint = f'would be rounded as a {dtype}. To accept that, use .cast("{dtype}") first.'
-    casting.refuse_values(layout.holding(integers), rounded, complaint)
+    casting.refuse_values(shell.holding(integers), rounded, complaint)
 
 
-def _choose(layout: Parts, first: np.ndarray, values: list[Any], knowns: list[Any], dtype: str) -> Parts:
+def _choose(shell: Parts, first: np.ndarray, values: list[Any], knowns: list[Any], dtype: str) -> Parts:
     """values[0] where `first`, else values[1]."""
     if any(known is not None for known in knowns):
-        layout = replace(layout, known=np.where(first, *(True if known is None else known for known in knowns)))
+        shell = replace(shell, known=np.where(first, *(True if known is None else known for known in knowns)))
     if dtype not in TEXT:
         sides = [np.zeros((), dtype) if side is None else np.asarray(side, dtype) for side in values]
         for number, side in enumerate(values):
             if kind_of(dtype) == "f" and isinstance(side, np.ndarray) and side.dtype in (np.int64, np.uint64):
                 rounded = (sides[number].astype(side.dtype) != side) & (~first if number else first)
-                _refuse_rounded(layout, side, rounded, dtype)
-        return layout.holding(np.where(np.broadcast_to(first, layout.shape), *sides))
+                _refuse_rounded(shell, side, rounded, dtype)
+        return shell.holding(np.where(np.broadcast_to(first, shell.shape), *sides))
     import pyarrow.compute as pc
 
     text = arrow_scalar_type(dtype)
     sides = [side.view(text) if isinstance(side, pa.Array) else pa.scalar(side, text) for side in values]
-    return layout.holding(pc.if_else(np.broadcast_to(first, layout.shape).reshape(math.prod(layout.shape)), *sides))
+    return shell.holding(pc.if_else(np.broadcast_to(first, shell.shape).reshape(math.prod(shell.shape)), *sides))
 
 
 @takes_scalars
@@ -79,8 +79,8 @@ def bind_where(condition: Operand, then: Operand, otherwise: Operand) -> tuple[C
             constant(choice.value, dtype)
 
     def kernel(*operands: Parts | Scalar) -> Parts:
-        layout, values, knowns = line_up(operands)
-        return _choose(layout, np.asarray(both_known(values[0], knowns[0])), values[1:], knowns[1:], dtype)
+        shell, values, knowns = line_up(operands)
+        return _choose(shell, np.asarray(both_known(values[0], knowns[0])), values[1:], knowns[1:], dtype)
 
     return broadcast_type([condition, then, otherwise], dtype), kernel
 
@@ -106,8 +106,8 @@ def bind_fill_null(type_: ColumnType, filler: Operand) -> tuple[ColumnType, Kern
         raise SchemaError(f"filling {item.dtype} from {dtype_of(filler)} would make it a float. Cast one of them.")
 
     def coalesce(*operands: Parts) -> Parts:
-        layout, values, knowns = line_up(operands)
-        return _choose(layout, np.asarray(True) if knowns[0] is None else knowns[0], values, knowns, dtype)
+        shell, values, knowns = line_up(operands)
+        return _choose(shell, np.asarray(True) if knowns[0] is None else knowns[0], values, knowns, dtype)
 
     return broadcast_type([type_, filler], dtype), coalesce
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.layout import Parts
+from feedframe.columns.parts import Parts
 from feedframe.columns.ragged import pad_lists
 from feedframe.columns.rows import transposed
 from feedframe.errors import SchemaError

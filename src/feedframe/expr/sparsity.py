@@ -9,7 +9,7 @@ import numpy as np
 
 from feedframe import _native
 from feedframe.columns import casting
-from feedframe.columns.layout import Level, Parts, both_known, offsets_of, spread
+from feedframe.columns.parts import Level, Parts, both_known, offsets_of, spread
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.broadcast import row_numbers, same_lists
 from feedframe.expr.tree import Kernel, Node, expect

@@ -11,7 +11,7 @@ import pyarrow as pa
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.arrow import from_arrow, type_from_arrow
-from feedframe.columns.layout import Parts, arrow_scalar_type, split
+from feedframe.columns.parts import Parts, arrow_scalar_type, to_parts
 from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import ColumnType, Dense, Ragged, depth_of, item_of, nested
@@ -39,7 +39,7 @@ def bind_text(type_: ColumnType, *, kernel: str, **options: Any) -> tuple[Column
     def run(parts: Parts) -> Parts:
         parts = casting.cast(parts, item.dtype, dtype)
         array = function(casting.flat_arrow(parts))
-        found = split(from_arrow(array, result), result)
+        found = to_parts(from_arrow(array, result), result)
         if found.levels:
             return replace(found, levels=[*parts.levels, *found.levels])
         return parts.holding(found.values)

@@ -9,7 +9,7 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
-from feedframe.columns.layout import Level, Parts, offsets_of, text_buffers
+from feedframe.columns.parts import Level, Parts, offsets_of, text_buffers
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.shapes import as_open_shape
 from feedframe.expr.tree import Kernel, Node, expect, learns_from_rows

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.foreign import from_any
-from feedframe.columns.layout import Column, Columns, Parts, join, split
-from feedframe.columns.rows import take
+from feedframe.columns.parts import Column, Columns, Parts, from_parts, to_parts
+from feedframe.columns.rows import take_column
 from feedframe.digest import digest
 from feedframe.errors import SchemaError
 from feedframe.schema import ColumnType, Dense, Schema, item_of, kind_of, type_of
@@ -45,7 +45,7 @@ class Scalar:
 
     def repeated(self, rows: int) -> Parts:
         column, type_ = from_any(self._one_row())
-        parts = split(take({"": column}, np.zeros(rows, np.int64))[""], type_)
+        parts = to_parts(take_column(column, np.zeros(rows, np.int64)), type_)
         return Parts.of(parts.values, np.zeros(rows, bool)) if self.value is None else parts
 
 
@@ -223,7 +223,7 @@ class Bound:
         return type_
 
     def __call__(self, columns: Columns, rows: int) -> Column:
-        results = {key: split(columns[name], type_) for key, (name, type_) in self._columns.items()}
+        results = {key: to_parts(columns[name], type_) for key, (name, type_) in self._columns.items()}
 
         def operand(key: str, as_scalar: bool) -> Parts | Scalar:
             scalar = self._scalars.get(key)
@@ -235,7 +235,7 @@ class Bound:
                 for key in call.operands:
                     if self._last_use[key] == step:
                         results.pop(key, None)
-        return join(results[self._root] if self._root in results else self._scalars[self._root].repeated(rows))
+        return from_parts(results[self._root] if self._root in results else self._scalars[self._root].repeated(rows))
 
 
 def expect(type_: ColumnType, kinds: str, what: str) -> Dense:
@@ -247,4 +247,4 @@ def expect(type_: ColumnType, kinds: str, what: str) -> Dense:
 
 
 def booleans(array: pa.Array) -> np.ndarray:
-    return split(array, Dense("bool")).values
+    return to_parts(array, Dense("bool")).values

@@ -12,7 +12,7 @@ import numpy as np
 
 from feedframe.columns import batches
 from feedframe.columns import rows as column_rows
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.errors import DataError
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import Position

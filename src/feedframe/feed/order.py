@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe import _native
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
 from feedframe.sources.blocks import BlockTable
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import arrow, foreign
-from feedframe.columns.layout import Column
+from feedframe.columns.parts import Column
 from feedframe.errors import SchemaError
 from feedframe.frame import Frame
 from feedframe.schema import Unsupported

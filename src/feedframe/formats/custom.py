@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from feedframe.columns.declared import as_declared
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.errors import DataError, Location, SchemaError
 from feedframe.frame import Frame
 from feedframe.schema import as_schema

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from feedframe import limits
 from feedframe.arguments import check_choice
-from feedframe.columns.layout import Columns, offsets_of, text_array
+from feedframe.columns.parts import Columns, offsets_of, text_array
 from feedframe.columns.rows import empty
 from feedframe.errors import BadRows, DataError, Fault, Location
 from feedframe.expr import col

@@ -13,7 +13,7 @@ import numpy as np
 from feedframe import cache
 from feedframe.arguments import in_order
 from feedframe.columns import foreign
-from feedframe.columns.layout import Column
+from feedframe.columns.parts import Column
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.frame import Frame
 from feedframe.io import magic

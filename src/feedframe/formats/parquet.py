@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import arrow, casting
-from feedframe.columns.layout import Column, offsets_of, split
+from feedframe.columns.parts import Column, offsets_of, to_parts
 from feedframe.errors import DataError
 from feedframe.frame import Frame
 from feedframe.io import magic
@@ -192,7 +192,7 @@ def _byte_ranges(group: Any, leaves: list[int]) -> list[range]:
 
 def _exact_int96(micro: tuple[Column, ColumnType], nano: tuple[Column, ColumnType], wanted: ColumnType) -> Any:
     """INT96 has more range than 64 bits of nanoseconds and more digits than microseconds, and Arrow checks neither."""
-    coarse, fine = split(*micro), split(*nano)
+    coarse, fine = to_parts(*micro), to_parts(*nano)
     micros, nanos = coarse.values.view(np.int64), fine.values.view(np.int64)
     if item_of(wanted).dtype == "datetime64[ns]":
         casting.refuse_values(coarse, nanos // 1000 != micros, 'does not fit nanoseconds. Read it as "datetime64[us]".')

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe.columns import rows as column_rows
-from feedframe.columns.layout import Columns, offsets_of
+from feedframe.columns.parts import Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, Location, SchemaError
 from feedframe.io.files import File

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedframe import cache
 from feedframe.columns import rows as column_rows
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.errors import Location, warn
 from feedframe.plan.reading import Chunk, Reading, Window
 from feedframe.plan.selection import Selection, SelectionBuilder

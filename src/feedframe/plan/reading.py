@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedframe.columns.layout import Columns, both_known, split
+from feedframe.columns.parts import Columns, both_known, to_parts
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.plan.steps import Filter, Names, Plan, WithIndex
 from feedframe.schema import TEXT, Dense, depth_of, item_of
@@ -170,7 +170,7 @@ class Reading:
 
 def _passing(step: Filter, program: Program, window: Window, positions: np.ndarray) -> np.ndarray:
     chunk = program.run(window, positions, lambda columns, rows: {"": step.condition(columns, rows)})
-    answer = split(chunk.columns[""], Dense(bool))
+    answer = to_parts(chunk.columns[""], Dense(bool))
     mask = both_known(answer.values, answer.known)
     assert mask is not None
     if chunk.skipped is not None:  # a bad row keeps its slot

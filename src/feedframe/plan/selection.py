@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 
 _LINE_BITS = 512  # kept rows are counted ahead for each line of this many
 _SLICE = 1 << 16

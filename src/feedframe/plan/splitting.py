@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.layout import Parts
+from feedframe.columns.parts import Parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr import Expr
 from feedframe.expr.categories import bind_hash_bucket

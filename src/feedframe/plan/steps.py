@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from feedframe.columns import batches
 from feedframe.columns.declared import as_declared
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, SchemaError, no_such_column
 from feedframe.expr.tree import Bound, Node, column_name

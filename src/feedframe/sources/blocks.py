@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
 from feedframe.errors import SchemaError
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.errors import Location
 from feedframe.io.files import File
 from feedframe.schema import Schema

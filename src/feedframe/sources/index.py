@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe import cache
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.io.files import File, LocalFile, any_remote, identify_files
 from feedframe.progress import Progress
 from feedframe.sources.blocks import BlockTable

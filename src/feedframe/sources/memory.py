@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.layout import Columns, split
+from feedframe.columns.parts import Columns, to_parts
 from feedframe.columns.rows import take
 from feedframe.digest import digest
 from feedframe.errors import Location
@@ -33,7 +33,7 @@ class Memory(Stored):
         sample = take(self.columns, np.array(spread_sample(self.rows, 16), np.int64))
         contents = []
         for name, column in sample.items():
-            parts = split(column, self.schema[name])
+            parts = to_parts(column, self.schema[name])
             if not isinstance(parts.values, np.ndarray):
                 contents.append(flat_arrow(parts).to_pylist())
             else:

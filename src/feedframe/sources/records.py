@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe.arguments import check_choice
-from feedframe.columns.layout import Columns, offsets_of
+from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files

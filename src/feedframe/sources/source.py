@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from feedframe.columns import rows as column_rows
-from feedframe.columns.layout import Column, Columns
+from feedframe.columns.parts import Column, Columns
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.sources.blocks import Blocks, BlockTable, RowNumbers, split_into_tasks

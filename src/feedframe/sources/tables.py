@@ -12,7 +12,7 @@ import numpy as np
 from feedframe import limits
 from feedframe.columns import casting
 from feedframe.columns import rows as column_rows
-from feedframe.columns.layout import Column, Columns, offsets_of
+from feedframe.columns.parts import Column, Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location
 from feedframe.io.files import File, any_remote, blaming, describe_files, fingerprint_files, identify_files

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.layout import Columns, Parts, split
+from feedframe.columns.parts import Columns, Parts, to_parts
 from feedframe.display import type_label
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan
@@ -83,7 +83,7 @@ def summarize(
         summary.counts = Counts(share) if wanted[name].counts else None
 
     def work(columns: Columns, rows: int) -> tuple[int, list[_Piece]]:
-        return rows, [_piece(split(columns[n], s.type), items[n].dtype, wanted[n]) for n, s in summaries.items()]
+        return rows, [_piece(to_parts(columns[n], s.type), items[n].dtype, wanted[n]) for n, s in summaries.items()]
 
     for rows, pieces in passes.scan(plan, list(wanted), work, title="Summarizing", threads=threads):
         for summary, piece in zip(summaries.values(), pieces):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedframe.columns.layout import both_known
+from feedframe.columns.parts import both_known
 
 
 class Moments(NamedTuple):

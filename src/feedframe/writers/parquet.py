@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from feedframe.arguments import check_choice
 from feedframe.columns.arrow import arrow_schema, record_batch
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.schema import Schema
 from feedframe.sources.blocks import ROW_OVERHEAD
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from feedframe.arguments import check_integer
-from feedframe.columns.layout import Columns
+from feedframe.columns.parts import Columns
 from feedframe.errors import SchemaError
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan

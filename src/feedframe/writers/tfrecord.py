@@ -13,7 +13,7 @@ import numpy as np
 from feedframe import _native
 from feedframe.arguments import check_choice
 from feedframe.columns import casting
-from feedframe.columns.layout import Columns, Parts, split, spread, text_buffers
+from feedframe.columns.parts import Columns, Parts, spread, text_buffers, to_parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of, type_of
 
@@ -89,7 +89,7 @@ class TFRecordFormat:
     def encode(self, columns: Columns, rows: int) -> Encoded:
         features: list[Any] = []
         for name, type_ in self._schema.items():
-            parts = split(columns[name], type_)
+            parts = to_parts(columns[name], type_)
             try:
                 if self._record == "bytes":
                     if parts.known is not None:

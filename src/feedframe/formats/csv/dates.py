@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import casting
-from feedframe.columns.layout import Parts, split
+from feedframe.columns.parts import Parts, to_parts
 from feedframe.schema import Dense
 
 _MONTHS = "january february march april may june july august september october november december".split()
@@ -44,13 +44,13 @@ class Dates(NamedTuple):
 def _numbers(text: pa.Array) -> np.ndarray:
     import pyarrow.compute as pc
 
-    return split(pc.utf8_lpad(text.fill_null(""), 1, "0").cast(pa.int64()), Dense("int64")).values
+    return to_parts(pc.utf8_lpad(text.fill_null(""), 1, "0").cast(pa.int64()), Dense("int64")).values
 
 
 def _is(text: pa.Array, word: str) -> np.ndarray:
     import pyarrow.compute as pc
 
-    return split(pc.equal(pc.utf8_lower(text), word).fill_null(False), Dense(bool)).values
+    return to_parts(pc.equal(pc.utf8_lower(text), word).fill_null(False), Dense(bool)).values
 
 
 def read_spelling(text: pa.Array, spelling: str, unit: str) -> np.ndarray:
@@ -117,7 +117,7 @@ def parse_column(parts: Parts, dates: Dates, dtype: str, null_words: tuple[str, 
     import pyarrow.compute as pc
 
     text = casting.flat_arrow(parts)
-    missing = split(pc.is_in(text, pa.array([None, "", *null_words], text.type)), Dense(bool)).values
+    missing = to_parts(pc.is_in(text, pa.array([None, "", *null_words], text.type)), Dense(bool)).values
     parts = Parts(text, parts.shape, ~missing)
     moments = read_dates(casting.flat_arrow(parts), dates, "ns" if dtype == "datetime64[ns]" else "us")
     remedy = 'Pass dayfirst= or date_format=, or read the column as "str" with schema_overrides=.'

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import _native
-from feedframe.columns.layout import split, text_buffers
+from feedframe.columns.parts import text_buffers, to_parts
 from feedframe.errors import BadRows, DataError, listing
 from feedframe.formats.csv.options import Options
 from feedframe.formats.csv.sample import Sample
@@ -62,7 +62,7 @@ class SampledColumn:
 
     def check_text(self) -> None:
         try:
-            as_text(split(self.fields, Dense("bytes")))
+            as_text(to_parts(self.fields, Dense("bytes")))
         except BadRows as bad:
             if not self._skips:
                 raise self.sample.error(bad.faults[0].row, self.name, bad.faults[0].message) from None

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.layout import text_buffers
+from feedframe.columns.parts import text_buffers
 from feedframe.errors import no_such_column, warn
 from feedframe.formats.csv import dates
 from feedframe.formats.csv.fields import INTEGER, REAL, WORD, ZERO_PADDED, SampledColumn

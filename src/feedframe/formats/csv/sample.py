@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
-from feedframe.columns.layout import offsets_of
+from feedframe.columns.parts import offsets_of
 from feedframe.errors import DataError, Fault, Location, describe_fault
 from feedframe.formats.csv.source import CsvSource
 from feedframe.sources.records import RecordRows

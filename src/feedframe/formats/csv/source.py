@@ -11,7 +11,7 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
-from feedframe.columns.layout import Column, Columns, Parts, join
+from feedframe.columns.parts import Column, Columns, Parts, from_parts
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError
 from feedframe.formats.csv.dates import Dates, parse_column
@@ -136,7 +136,7 @@ class CsvSource(RecordSource):
             parts, found = as_text(parts), "str"
         if name in self._dates:
             parts, found = parse_column(parts, self._dates[name], type_.dtype, NULL_WORDS), type_.dtype
-        return join(casting.with_default(casting.cast(parts, found, type_.dtype), type_))
+        return from_parts(casting.with_default(casting.cast(parts, found, type_.dtype), type_))
 
     def _describe(
         self, row: int, column: int, code: str, detail: bytes, columns: Sequence[str], layout: Layout

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import foreign
-from feedframe.columns.layout import Column, as_arrow
+from feedframe.columns.parts import Column, as_arrow
 from feedframe.columns.rows import zeros
 from feedframe.errors import SchemaError
 from feedframe.formats.hdf5 import pickles

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from feedframe import limits
 from feedframe.columns import casting, foreign
-from feedframe.columns.layout import Column, Parts, join, offsets_of
+from feedframe.columns.parts import Column, Parts, from_parts, offsets_of
 from feedframe.columns.ragged import RaggedArray
 from feedframe.columns.rows import ranges as expand_ranges
 from feedframe.columns.rows import take, transposed
@@ -62,7 +62,7 @@ def open_hdf5(file: File) -> Iterator[tuple[Any, FileObject]]:
 
 def decode_text(array: np.ndarray, dtype: str) -> Column:
     strings = pa.array(array.reshape(-1).astype(object), pa.large_binary())
-    return join(casting.cast(Parts(strings, array.shape), "bytes", dtype))
+    return from_parts(casting.cast(Parts(strings, array.shape), "bytes", dtype))
 
 
 def _decode_lists(array: np.ndarray, dtype: np.dtype[Any]) -> Column:

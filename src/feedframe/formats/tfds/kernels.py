@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from feedframe import limits
 from feedframe.columns import casting
-from feedframe.columns.layout import Level, Parts, offsets_of
+from feedframe.columns.parts import Level, Parts, offsets_of
 from feedframe.errors import BadRows, reason_of
 from feedframe.expr import images, tensors
 from feedframe.expr.tree import Kernel

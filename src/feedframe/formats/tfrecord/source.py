@@ -11,7 +11,7 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
-from feedframe.columns.layout import Column, Columns, join
+from feedframe.columns.parts import Column, Columns, from_parts
 from feedframe.errors import BadRows, DataError, Fault, SchemaError
 from feedframe.io import magic
 from feedframe.io.files import File
@@ -75,7 +75,7 @@ class TFRecordSource(RecordSource):
         decoded, faults = _native.decode_payloads(rows.records(positions), self._skips)
         if faults:
             raise BadRows(describe_faults(faults))
-        return {"record": join(parts_of(decoded[0], "bytes"))}
+        return {"record": from_parts(parts_of(decoded[0], "bytes"))}
 
 
 class Feature(NamedTuple):
@@ -109,7 +109,7 @@ class Feature(NamedTuple):
         parts = parts_of(decoded, self.stored_dtype, item.shape if self.is_fixed else ())
         if item.shape and not self.is_fixed:
             parts = casting.regroup(parts, item.shape, as_list=True)
-        return join(casting.with_default(casting.cast(parts, self.stored_dtype, item.dtype), self.type))
+        return from_parts(casting.with_default(casting.cast(parts, self.stored_dtype, item.dtype), self.type))
 
 
 class ExampleSource(TFRecordSource):

@@ -129,7 +129,7 @@ def text_array(data: np.ndarray, offsets: np.ndarray, dtype: str = "bytes") -> p
     return pa.Array.from_buffers(arrow_scalar_type(dtype), len(offsets) - 1, buffers)
 
 
-def split(column: Column, type_: ColumnType) -> Parts:
+def to_parts(column: Column, type_: ColumnType) -> Parts:
     if isinstance(column, np.ndarray):
         return Parts.of(column)
     levels = []
@@ -167,7 +167,7 @@ def _flat_array(values: Any, known: np.ndarray | None) -> pa.Array:
     return pa.Array.from_buffers(type_, values.size, [_bitmap(known), buffer])
 
 
-def join_as_arrow(parts: Parts) -> pa.Array:
+def arrow_from_parts(parts: Parts) -> pa.Array:
     shape, array = parts.shape, _flat_array(parts.values, parts.known)
     for axis in range(len(shape) - 1, 0, -1):
         valid = parts.known_items() if axis == 1 and 0 not in shape else None
@@ -181,21 +181,21 @@ def join_as_arrow(parts: Parts) -> pa.Array:
     return array
 
 
-def join(parts: Parts) -> Column:
+def from_parts(parts: Parts) -> Column:
     if parts.known is not None and parts.known.all():
         parts = replace(parts, known=None)
     if isinstance(parts.values, np.ndarray) and parts.known is None and not parts.levels:
         return parts.values
-    return join_as_arrow(parts)
+    return arrow_from_parts(parts)
 
 
 def as_arrow(column: Column) -> pa.Array:
-    return join_as_arrow(Parts.of(column)) if isinstance(column, np.ndarray) else column
+    return arrow_from_parts(Parts.of(column)) if isinstance(column, np.ndarray) else column
 
 
 def simplest(column: Column, type_: ColumnType) -> Column:
     """The column as a NumPy array, where it can be one."""
     if isinstance(column, np.ndarray) or not isinstance(type_, Dense) or type_.dtype in TEXT or column.null_count:
         return column
-    parts = split(column, type_)
+    parts = to_parts(column, type_)
     return parts.values if parts.known is None else column
