@@ -36,12 +36,12 @@ struct AllRecords {
 };
 
 // Reading a file in two pieces must find the records that reading it whole does.
-template <class Split>
-Spans split_both_ways(Bytes bytes, Split split) {
+template <class Find>
+Spans find_both_ways(Bytes bytes, Find find) {
   Spans whole, pieces;
-  split(bytes, 0, true, whole);
-  split(bytes.first(bytes.size() / 2), 0, false, pieces);
-  split(bytes, pieces.consumed, true, pieces);
+  find(bytes, 0, true, whole);
+  find(bytes.first(bytes.size() / 2), 0, false, pieces);
+  find(bytes, pieces.consumed, true, pieces);
   require(std::ranges::equal(view(whole.starts), view(pieces.starts)) &&
               std::ranges::equal(view(whole.ends), view(pieces.ends)),
           "records do not depend on the size of reads");
@@ -55,7 +55,7 @@ void framing(Bytes input) {
   std::vector<uint8_t> mixed(sound.bytes.data(), sound.bytes.data() + sound.bytes.size());
   mixed.insert(mixed.begin() + (input.empty() ? 0 : input[0] % mixed.size()), input.begin(), input.end());
   for (Bytes bytes : {input, Bytes(mixed)}) {
-    Spans spans = split_both_ways(bytes, split_tfrecords);
+    Spans spans = find_both_ways(bytes, find_tfrecords);
     decode_payloads(AllRecords(bytes, view(spans.starts), view(spans.ends)).records, true);
     find_header(bytes);
     require(crc32c(bytes) == crc32c_portable(bytes), "both CRC paths agree");
@@ -140,8 +140,9 @@ void csv(Bytes input) {
                   bool(options & 32),
                   types > 127};
   Spelling spelling{static_cast<uint8_t>(options & 64 ? ',' : '.'), options & 128 ? '\'' : -1, {"?"}, {"NA"}};
-  Spans spans = split_both_ways(
-      text, [&](Bytes bytes, size_t start, bool final, Spans& out) { split_csv(bytes, start, final, dialect, out); });
+  Spans spans = find_both_ways(text, [&](Bytes bytes, size_t start, bool final, Spans& out) {
+    find_csv_rows(bytes, start, final, dialect, out);
+  });
   std::vector<FieldType> columns{FieldType(types % 8), FieldType(types / 8 % 8), FieldType::kText};
   Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}, "a,b"};
   decode_csv(AllRecords(text, view(spans.starts), view(spans.ends)).records, {layout}, {}, columns, spelling, true);

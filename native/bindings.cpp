@@ -95,13 +95,13 @@ nb::tuple to_python(Decoded&& decoded) {
 }
 
 // Splits each of bytes[bounds[i]:bounds[i + 1]] by itself.
-template <class Split>
-nb::tuple split_blocks(ByteArray bytes, Int64Array bounds, Split split) {
+template <class Find>
+nb::tuple find_in_blocks(ByteArray bytes, Int64Array bounds, Find find) {
   Spans spans = without_gil([&] {
     Spans found;
     for (size_t i = 0; i + 1 < bounds.size(); ++i) {
       Bytes block = slice(view(bytes), bounds(i), bounds(i + 1));
-      split(view(bytes).first(bounds(i) + block.size()), bounds(i), found);
+      find(view(bytes).first(bounds(i) + block.size()), bounds(i), found);
     }
     return found;
   });
@@ -112,9 +112,9 @@ nb::tuple split_blocks(ByteArray bytes, Int64Array bounds, Split split) {
 void bind_tfrecord(nb::module_& m) {
   m.def("crc32c", [](ByteArray bytes, bool portable) { return (portable ? crc32c_portable : crc32c)(view(bytes)); });
   m.def("find_header", [](ByteArray bytes) { return without_gil([&] { return find_header(view(bytes)); }); });
-  m.def("split_tfrecords", [](ByteArray bytes, Int64Array bounds, bool final) {
-    return split_blocks(bytes, bounds,
-                        [&](Bytes head, size_t start, Spans& spans) { split_tfrecords(head, start, final, spans); });
+  m.def("find_tfrecords", [](ByteArray bytes, Int64Array bounds, bool final) {
+    return find_in_blocks(bytes, bounds,
+                          [&](Bytes head, size_t start, Spans& spans) { find_tfrecords(head, start, final, spans); });
   });
   m.def("decode_payloads", [](RecordArrays records, bool all_faults) {
     return to_python(without_gil([&] { return decode_payloads(view(records), all_faults); }));
@@ -168,9 +168,9 @@ void bind_values(nb::module_& m) {
 }
 
 void bind_csv(nb::module_& m) {
-  m.def("split_csv", [](ByteArray bytes, Int64Array bounds, bool final, DialectTuple dialect) {
-    return split_blocks(bytes, bounds, [&](Bytes head, size_t start, Spans& spans) {
-      split_csv(head, start, final, as<Dialect>(dialect), spans);
+  m.def("find_csv_rows", [](ByteArray bytes, Int64Array bounds, bool final, DialectTuple dialect) {
+    return find_in_blocks(bytes, bounds, [&](Bytes head, size_t start, Spans& spans) {
+      find_csv_rows(head, start, final, as<Dialect>(dialect), spans);
     });
   });
   m.def("decode_csv", [](RecordArrays records, std::vector<std::tuple<DialectTuple, std::vector<int>, nb::bytes>> files,

@@ -38,7 +38,7 @@ bool is_empty_row(Bytes line, const Dialect& dialect) {
 
 }  // namespace
 
-void split_csv(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans) {
+void find_csv_rows(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans) {
   const size_t size = bytes.size();
   Finder line_feeds(bytes, '\n'), returns(bytes, '\r'), quotes(bytes, dialect.quote);
   while (start < size) {

@@ -16,6 +16,6 @@ struct Dialect {
 
 // Adds the whole records of bytes[start:], less their line ends (LF, CRLF or CR). Blank lines are no records.
 // `final` says that no more bytes follow.
-void split_csv(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans);
+void find_csv_rows(Bytes bytes, size_t start, bool final, const Dialect& dialect, Spans& spans);
 
 }  // namespace feedframe

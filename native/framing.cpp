@@ -22,7 +22,7 @@ size_t find_header(Bytes bytes) {
   return bytes.size();
 }
 
-void split_tfrecords(Bytes bytes, size_t start, bool final, Spans& spans) {
+void find_tfrecords(Bytes bytes, size_t start, bool final, Spans& spans) {
   while (start < bytes.size()) {
     Bytes rest = bytes.subspan(start);
     size_t size = rest.size();

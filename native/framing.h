@@ -12,7 +12,7 @@ size_t find_header(Bytes bytes);
 
 // Adds the whole records of bytes[start:]. Damage becomes a record too, up to the next sound header, so that it
 // has a place in the order and fails when it is decoded. `final` says that no more bytes follow.
-void split_tfrecords(Bytes bytes, size_t start, bool final, Spans& spans);
+void find_tfrecords(Bytes bytes, size_t start, bool final, Spans& spans);
 
 // Checks both CRCs; throws Fault.
 Bytes payload_of(Bytes record);

@@ -70,7 +70,7 @@ def test_an_old_table_with_several_keys_and_levels_of_columns():
         {"format": "table", "data_columns": ["f", "s"], "complevel": 9},
     ],
 )
-def test_pandas_layouts_hold_what_pandas_reads(tmp_path, options):
+def test_pandas_frames_hold_what_pandas_reads(tmp_path, options):
     dates = pd.to_datetime(["2020-01-01", None, "2021-06-01"])
     columns = {"n": [1, 2**53 + 1, 3], "f": [0.5, np.nan, 2.5], "g": np.float32([1, 2, 3]), "b": [True, False, True]}
     columns |= {"t": dates, "tz": dates.tz_localize("Asia/Tokyo"), "td": dates - dates[0], "m": [7, 8, 9]}

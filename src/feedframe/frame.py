@@ -24,7 +24,7 @@ from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Settings
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
-from feedframe.plan import passes, splitting
+from feedframe.plan import hash_split, passes
 from feedframe.plan.concat import Concat
 from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
 from feedframe.schema import Schema, as_schema, type_of, without_default
@@ -213,7 +213,7 @@ class Frame:
 
         One proportion gives (left, right). A list that adds up to 1 gives a frame for each.
         """
-        return tuple(map(Frame, splitting.split(self._plan, self._expression(as_expr(by)), proportion, salt)))
+        return tuple(map(Frame, hash_split.sides(self._plan, self._expression(as_expr(by)), proportion, salt)))
 
     # Getting rows out
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe.columns.parts import offsets_of
-from feedframe.dna.layout import contig_rank, prefix_of
-from feedframe.dna.runs import Run
+from feedframe.dna.folders import contig_rank, prefix_of
+from feedframe.dna.spills import Slab
 from feedframe.errors import DataError
 
 
@@ -18,12 +18,12 @@ class Contigs(NamedTuple):
     first_keys: np.ndarray  # (contigs + 1,)
 
 
-def assign_keys(runs: Sequence[Run]) -> Contigs:
-    """Saves each run's keys with it. Only a contig and a position per variant are in memory."""
+def assign_keys(slabs: Sequence[Slab]) -> Contigs:
+    """Saves each slab's keys with it. Only a contig and a position per variant are in memory."""
     numbers: dict[str, int] = {}
     contigs, positions = [], []
-    for run in runs:
-        table = run.variants()
+    for slab in slabs:
+        table = slab.variants()
         coded = table["locus.contig"].combine_chunks().dictionary_encode()
         known = np.array([numbers.setdefault(name, len(numbers)) for name in coded.dictionary.to_pylist()], np.int32)
         contigs.append(known[coded.indices.to_numpy()])
@@ -38,22 +38,22 @@ def assign_keys(runs: Sequence[Run]) -> Contigs:
     ranks = np.argsort([numbers[name] for name in names])[np.concatenate(contigs)]
     loci = ranks << 32 | np.concatenate(positions).view(np.uint32)
     order, firsts = np.argsort(loci, kind="stable"), offsets_of([len(each) for each in positions])
-    _order_ties(order, loci[order], runs, firsts)
+    _order_ties(order, loci[order], slabs, firsts)
     keys = np.empty_like(order)
     keys[order] = np.arange(len(order))
-    for run, run_keys in zip(runs, np.split(keys, firsts[1:-1])):
-        run.save("keys", run_keys)
+    for slab, slab_keys in zip(slabs, np.split(keys, firsts[1:-1])):
+        slab.save("keys", slab_keys)
     return Contigs(names, offsets_of(np.bincount(ranks)))
 
 
-def _order_ties(order: np.ndarray, loci: np.ndarray, runs: Sequence[Run], firsts: np.ndarray) -> None:
+def _order_ties(order: np.ndarray, loci: np.ndarray, slabs: Sequence[Slab], firsts: np.ndarray) -> None:
     same = loci[1:] == loci[:-1]
     places = np.flatnonzero(np.append(same, False) | np.append(False, same))
     tied = np.sort(order[places])
     alleles: dict[int, list[str]] = {}
-    for run, first, mine in zip(runs, firsts, np.split(tied, np.searchsorted(tied, firsts[1:-1]))):
+    for slab, first, mine in zip(slabs, firsts, np.split(tied, np.searchsorted(tied, firsts[1:-1]))):
         if len(mine):
-            alleles |= zip(mine.tolist(), run.variants()["alleles"].take(mine - first).to_pylist())
+            alleles |= zip(mine.tolist(), slab.variants()["alleles"].take(mine - first).to_pylist())
     entries = sorted(
         (locus, alleles[variant], variant) for locus, variant in zip(loci[places].tolist(), order[places].tolist())
     )

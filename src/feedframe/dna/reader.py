@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.arguments import check_choice
-from feedframe.dna import joins, layout
+from feedframe.dna import folders, joins
 from feedframe.errors import DataError, SchemaError, listing
 from feedframe.expr import col, sparse
 from feedframe.expr.tables import rows_of
@@ -40,7 +40,7 @@ class DNARecordsReader:
     def __init__(
         self, dnarecords_path: Path, gzip: bool = True, *, storage_options: Mapping[str, Any] | None = None
     ) -> None:
-        self._dataset = layout.Dataset(dnarecords_path, storage_options)
+        self._dataset = folders.Dataset(dnarecords_path, storage_options)
 
     def _table(self, key: str) -> Frame:
         return read_parquet(self._dataset.paths(key), storage_options=self._dataset.storage_options)
@@ -69,8 +69,8 @@ class DNARecordsReader:
         if chromosomes is None:
             return self._contigs
         names = [chromosomes] if isinstance(chromosomes, str | int) else chromosomes
-        wanted = {layout.prefix_of(str(name)) for name in names}
-        known = {layout.prefix_of(contig.name): contig for contig in self._contigs}
+        wanted = {folders.prefix_of(str(name)) for name in names}
+        known = {folders.prefix_of(contig.name): contig for contig in self._contigs}
         if not wanted or wanted - known.keys():
             raise SchemaError(
                 f"There is no chromosome {listing(sorted(wanted - known.keys()))}. There are {listing(known, 30)}."
@@ -118,7 +118,7 @@ class DNARecordsReader:
         key, contigs = self._data_key("sw", format), self._chosen(chromosomes)
         self._dataset.paths(key)
         fields = self._dataset.field_types(key)
-        names = [old if f"{(old := 'chr' + c.name)}_values" in fields else layout.prefix_of(c.name) for c in contigs]
+        names = [old if f"{(old := 'chr' + c.name)}_values" in fields else folders.prefix_of(c.name) for c in contigs]
         frame = self._vectors(key, {name: (f"{name}_", contig.size) for name, contig in zip(names, contigs)})
         if genome_wide:
             place = {
@@ -152,14 +152,14 @@ class DNARecordsReader:
 
     def datafiles(self) -> dict[str, list[str]]:
         """The paths in each of the four data folders."""
-        return {key: [file.path for file in self._dataset.files(key)] for key in layout.DATA_KEYS}
+        return {key: [file.path for file in self._dataset.files(key)] for key in folders.DATA_KEYS}
 
     def metadata(
         self, vkeys_columns: list[str] | None = None, skeys_columns: list[str] | None = None, taste: bool = False
     ) -> dict[str, Any]:
         """Each of the ten metadata folders as a pandas DataFrame, or None. `taste` reads one file of each."""
         chosen = {"vkeys": vkeys_columns, "skeys": skeys_columns}
-        return {key: self._metadata(key, chosen.get(key), taste) for key in layout.META_KEYS}
+        return {key: self._metadata(key, chosen.get(key), taste) for key in folders.META_KEYS}
 
     def _metadata(self, key: str, columns: list[str] | None, taste: bool) -> Any:
         import pyarrow.parquet as pq

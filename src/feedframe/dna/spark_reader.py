@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from feedframe.dna import layout
+from feedframe.dna import folders
 from feedframe.extras import require
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.io.paths import Path
@@ -15,7 +15,7 @@ class DNASparkReader:
     """A DNARecords dataset, on the active SparkSession."""
 
     def __init__(self, dnarecords_path: Path) -> None:
-        self._dataset = layout.Dataset(dnarecords_path)
+        self._dataset = folders.Dataset(dnarecords_path)
 
     @property
     def _spark(self) -> Any:
@@ -44,7 +44,7 @@ class DNASparkReader:
     def metadata(self) -> dict[str, Any]:
         """Each of the ten metadata folders as a DataFrame, or None."""
         tables = {}
-        for key in layout.META_KEYS:
+        for key in folders.META_KEYS:
             paths, read = [file.path for file in self._dataset.files(key)], self._spark.read
             tables[key] = None if not paths else read.json(paths) if key.endswith("sc") else read.parquet(*paths)
         if (variants := tables["vkeys"]) is not None:  # the original writer leaves these null for "chr1"

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.arguments import check_choice, check_integer
-from feedframe.dna import layout
+from feedframe.dna import folders
 from feedframe.dna.genotypes import open_genotypes
 from feedframe.dna.keys import assign_keys
-from feedframe.dna.parts import PartWriter
-from feedframe.dna.runs import Run, Thinning, spill
+from feedframe.dna.part_files import PartWriter
+from feedframe.dna.spills import Slab, Thinning, spill
 from feedframe.errors import DataError, SchemaError
 from feedframe.io import paths
 from feedframe.outputs.spark import on_executors
@@ -31,7 +31,7 @@ _RECORD_COST = 32  # what a sample's record weighs, in stored entries, even if i
 
 
 def _is_of_dataset(folder: Path) -> bool:
-    keys = {"data": layout.DATA_KEYS, "meta": layout.META_KEYS}.get(folder.name)
+    keys = {"data": folders.DATA_KEYS, "meta": folders.META_KEYS}.get(folder.name)
     is_part = partial(shards.is_shard, suffixes=(*shards.SUFFIXES, ".parquet.gz", ".json"))
     return keys is not None and holds_only(folder, lambda path: path.name in keys and holds_only(path, is_part))
 
@@ -109,14 +109,14 @@ class DNARecordsWriter:
             tempfile.TemporaryDirectory(prefix=".", dir=root) as scratch,
             tempfile.TemporaryDirectory(dir=self._staging_folder() or scratch) as staging,
         ):
-            runs = self._spill(Thinning(sparse, af_threshold, flip, sparse_threshold), Path(staging), spark)
+            slabs = self._spill(Thinning(sparse, af_threshold, flip, sparse_threshold), Path(staging), spark)
             fractional = any(each.fractional for each in self._inputs)
-            writer = PartWriter(root, Path(scratch), formats, gzip, fractional, len(samples), assign_keys(runs))
+            writer = PartWriter(root, Path(scratch), formats, gzip, fractional, len(samples), assign_keys(slabs))
             writer.schemas(orientations)
             writer.table("skeys", 0, pa.table({"s": samples, "key": np.arange(len(samples))}))
-            tasks = [partial(writer.variants, number, run, variant_wise) for number, run in enumerate(runs)]
-            for number, bounds in enumerate(self._sample_ranges(runs) if sample_wise else ()):
-                tasks.append(partial(writer.sample_records, number, runs, *bounds, keep_empty_samples))
+            tasks = [partial(writer.variants, number, slab, variant_wise) for number, slab in enumerate(slabs)]
+            for number, bounds in enumerate(self._sample_ranges(slabs) if sample_wise else ()):
+                tasks.append(partial(writer.sample_records, number, slabs, *bounds, keep_empty_samples))
             with Progress("Writing", len(tasks), "parts") as bar:
                 _run_all(tasks, spark, bar.advance)
             for folder in [*root.glob("data/*"), *root.glob("meta/*")]:
@@ -128,7 +128,7 @@ class DNARecordsWriter:
         (folder := local_path(self._staging)).mkdir(parents=True, exist_ok=True)
         return folder
 
-    def _spill(self, thinning: Thinning, folder: Path, spark: Any) -> list[Run]:
+    def _spill(self, thinning: Thinning, folder: Path, spark: Any) -> list[Slab]:
         counts = [each.variants for each in self._inputs]
         with Progress("Reading", None if None in counts else sum(filter(None, counts)), "variants") as bar:
             tasks = []
@@ -144,14 +144,14 @@ class DNARecordsWriter:
                     partial(spill, each, *span, thinning, folder, self._block_size, **options)
                     for span in itertools.pairwise(cuts)
                 ]
-            runs = [run for runs in _run_all(tasks, spark) for run in runs]
-        if not runs:
+            slabs = [slab for slabs in _run_all(tasks, spark) for slab in slabs]
+        if not slabs:
             raise DataError(f"No variant is left to write from {self._inputs[0].file}.")
-        return runs
+        return slabs
 
-    def _sample_ranges(self, runs: Sequence[Run]) -> list[tuple[int, int]]:
+    def _sample_ranges(self, slabs: Sequence[Slab]) -> list[tuple[int, int]]:
         """Each with about `block_size` stored entries."""
         record_costs = _RECORD_COST * np.arange(len(self._inputs[0].samples) + 1)
-        before = sum((run.load("sample-offsets") for run in runs), record_costs)
+        before = sum((slab.load("sample-offsets") for slab in slabs), record_costs)
         firsts = np.flatnonzero(np.diff(before[:-1] // self._block_size, prepend=-1))
         return list(itertools.pairwise([*firsts.tolist(), len(before) - 1]))

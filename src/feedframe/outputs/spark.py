@@ -15,7 +15,7 @@ from feedframe.extras import require
 from feedframe.plan import passes
 from feedframe.plan.reading import Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing, split_into_tasks
+from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing, read_tasks
 from feedframe.workers import Workers
 
 TASK_BYTES = 128 << 20
@@ -52,7 +52,7 @@ def partitions(plan: Plan, task_bytes: int) -> list[tuple[int, int]]:
     with Workers() as workers:
         passes.prepare(plan, workers)
         table = Reading(plan, [], DEFAULT_BLOCK_SIZE, workers).table
-    return [(task.start, task.stop) for task in split_into_tasks(table, np.arange(len(table)), task_bytes)] or [(0, 0)]
+    return [(task.start, task.stop) for task in read_tasks(table, np.arange(len(table)), task_bytes)] or [(0, 0)]
 
 
 def read_partition(plan: Plan, blocks: tuple[int, int], schema: Any) -> Iterator[pa.RecordBatch]:

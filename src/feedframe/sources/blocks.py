@@ -105,7 +105,7 @@ def consecutive(table: BlockTable, start: int, end: int, sizes: Iterator[int]) -
         start += count
 
 
-def split_into_tasks(table: BlockTable, blocks: np.ndarray, task_bytes: int) -> list[slice]:
+def read_tasks(table: BlockTable, blocks: np.ndarray, task_bytes: int) -> list[slice]:
     """Slices of `blocks` to read in parallel. A run that must be read in order stays in one."""
     weights = table.weights(blocks)
     shares = (np.cumsum(weights) - weights) // max(task_bytes, 1)

@@ -16,7 +16,7 @@ from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.io.streams import Stream
 from feedframe.limits import Limit
-from feedframe.sources.blocks import BlockTable, growing, split_into_tasks
+from feedframe.sources.blocks import BlockTable, growing, read_tasks
 from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.sources.index import FileIndex, Index, build_index, index_records
 from feedframe.workers import Workers
@@ -220,7 +220,7 @@ class _RecordReader:
                 starts[rows], ends[rows] = found_starts, found_ends
 
         with self._workers.for_io(remote=source._remote) as workers:
-            workers.map(read, split_into_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
+            workers.map(read, read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
         for file in list(self._streams)[: -2 * table.lanes]:
             del self._streams[file]
         records = table.first_rows[blocks] - table.first_rows[index.first_blocks[files]]

@@ -13,7 +13,7 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
-from feedframe.sources.blocks import Blocks, BlockTable, RowNumbers, split_into_tasks
+from feedframe.sources.blocks import Blocks, BlockTable, RowNumbers, read_tasks
 from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.workers import Workers
 
@@ -141,5 +141,5 @@ class _TableReader:
         if columns:
             with self._workers.for_io(remote=self._source._remote) as workers:
                 share = int(self._table.weights(blocks).sum()) // workers.threads + 1
-                workers.map(read, split_into_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
+                workers.map(read, read_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
         return _TableRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)

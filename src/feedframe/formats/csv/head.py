@@ -97,7 +97,7 @@ class Head:
         """The first rows that have anything in them."""
         while True:
             data = np.frombuffer(self.text, np.uint8)
-            starts, ends, _, _ = _native.split_csv(data, np.array([self.start, len(data)]), self.final, dialect)
+            starts, ends, _, _ = _native.find_csv_rows(data, np.array([self.start, len(data)]), self.final, dialect)
             enough = len(starts) >= (8 if len(data) < 1 << 22 else 1)
             if enough or not patient or not self.grow():
                 break

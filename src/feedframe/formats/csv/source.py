@@ -67,7 +67,7 @@ class CsvSource(RecordSource):
         return stream
 
     def split(self, file: int, data: np.ndarray, bounds: np.ndarray, final: bool) -> Spans:
-        return _native.split_csv(data, bounds, final, self.layouts[file].dialect)
+        return _native.find_csv_rows(data, bounds, final, self.layouts[file].dialect)
 
     def framing(self, file: int) -> Any:
         return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding, self.options.skip_footer

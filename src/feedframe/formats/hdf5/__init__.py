@@ -8,7 +8,7 @@ from typing import Any
 from feedframe.arguments import in_order
 from feedframe.errors import DataError, SchemaError, listing
 from feedframe.extras import require
-from feedframe.formats.hdf5 import pandas_layouts
+from feedframe.formats.hdf5 import pandas_frames
 from feedframe.formats.hdf5.table import Field, Hdf5Table, open_hdf5, plain_fields
 from feedframe.frame import Frame
 from feedframe.io.files import File
@@ -77,7 +77,7 @@ def _fields(file: File, root: Any, key: str | Sequence[str] | None, index: bool)
     if not isinstance(key, str):
         datasets = {name.lstrip("/"): root[name] for name in names}
     elif "pandas_type" in root[key].attrs:
-        return pandas_layouts.fields_of(root[key], index)
+        return pandas_frames.fields_of(root[key], index)
     elif isinstance(root[key], h5py.Group):
         datasets, _ = _children(root[key])
     else:

@@ -59,7 +59,7 @@ class TFRecordSource(RecordSource):
         return open_stream(stored, on_damage)
 
     def split(self, file: int, data: np.ndarray, bounds: np.ndarray, final: bool) -> Spans:
-        return _native.split_tfrecords(data, bounds, final)
+        return _native.find_tfrecords(data, bounds, final)
 
     def pending_size(self, data: np.ndarray) -> int:
         sound = len(data) >= 12 and _native.find_header(data[:12]) == 0

@@ -1,4 +1,4 @@
-"""The first pass: genotypes spilled to disk as runs of variants, each stored both by variant and by sample."""
+"""The first pass: genotypes spilled to disk as slabs of variants, each stored both by variant and by sample."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Thinning(NamedTuple):
         return samples.astype(np.int32), dosages[samples], flipped
 
 
-class Run(NamedTuple):
+class Slab(NamedTuple):
     stem: Path
 
     def _path(self, name: str) -> str:
@@ -72,21 +72,21 @@ class Run(NamedTuple):
             return pa.ipc.open_file(file).read_all()
 
 
-def _write_run(folder: Path, rows: list[tuple[Variant, Any, Any, bool]], samples: int, with_flips: bool) -> Run:
+def _write_slab(folder: Path, rows: list[tuple[Variant, Any, Any, bool]], samples: int, with_flips: bool) -> Slab:
     from scipy.sparse import csr_array
 
-    run = Run(folder / uuid.uuid4().hex)  # a retried task never meets the files of an earlier attempt
+    slab = Slab(folder / uuid.uuid4().hex)  # a retried task never meets the files of an earlier attempt
     variants, indices, values, flips = zip(*rows)
     table = pa.table([list(column) for column in zip(*variants)], schema=_FIELDS)
-    run.save_variants(table.append_column("dosage_flip", pa.array(flips)) if with_flips else table)
+    slab.save_variants(table.append_column("dosage_flip", pa.array(flips)) if with_flips else table)
     offsets = offsets_of([len(each) for each in indices])
     matrix = csr_array(
         (np.concatenate(values), np.concatenate(indices), offsets.astype(np.int32)), (len(rows), samples)
     )
     for by, stored in (("variant", matrix), ("sample", matrix.tocsc())):
         for part, array in (("offsets", stored.indptr), ("indices", stored.indices), ("values", stored.data)):
-            run.save(f"{by}-{part}", array)
-    return run
+            slab.save(f"{by}-{part}", array)
+    return slab
 
 
 def spill(
@@ -97,9 +97,9 @@ def spill(
     folder: Path,
     block_size: int,
     advance: Callable[[int], None] = lambda _: None,
-) -> list[Run]:
-    """Those variants of one file, in runs of about `block_size` stored entries."""
-    runs, rows, weight = [], [], 0
+) -> list[Slab]:
+    """Those variants of one file, in slabs of about `block_size` stored entries."""
+    slabs, rows, weight = [], [], 0
     calls = genotypes.calls(start, stop)
     while True:
         with blaming(genotypes.file, "genotypes"):
@@ -108,8 +108,8 @@ def spill(
             rows.append((call[0], *stored))
             weight += len(stored[0]) + _VARIANT_COST
         if rows and (not call or weight >= block_size):
-            runs.append(_write_run(folder, rows, len(genotypes.samples), thinning.flip))
+            slabs.append(_write_slab(folder, rows, len(genotypes.samples), thinning.flip))
             rows, weight = [], 0
         if not call:
-            return runs
+            return slabs
         advance(1)

@@ -44,7 +44,7 @@ def _edges(proportion: Any) -> list[int]:
     return [0, *(int(_BUCKETS * float(total)) for total in sums), _BUCKETS]
 
 
-def split(plan: Plan, key: Expr, proportion: float | Sequence[float], salt: str | None) -> list[Plan]:
+def sides(plan: Plan, key: Expr, proportion: float | Sequence[float], salt: str | None) -> list[Plan]:
     type_ = Bound(key, plan.schema).type
     if not isinstance(type_, Dense) or type_.shape or kind_of(type_.dtype) not in "iuUS":
         raise SchemaError(f"The key of a split is text or an integer, but {key} is {type_}. Try with_index().")

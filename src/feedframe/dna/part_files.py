@@ -1,4 +1,4 @@
-"""The second pass: the files of the dataset, each made from the runs by a task of its own."""
+"""The second pass: the files of the dataset, each made from the slabs by a task of its own."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
-from feedframe.dna import layout
+from feedframe.dna import folders
 from feedframe.dna.keys import Contigs
-from feedframe.dna.runs import Run
+from feedframe.dna.spills import Slab
 from feedframe.formats.arrays import from_arrow
 from feedframe.writers.shards import write_part
 from feedframe.writers.tfrecord import TFRecordFormat
@@ -34,7 +34,7 @@ class PartWriter:
     contigs: Contigs
 
     def _put(self, key: str, name: str, write: Callable[[Path], Any]) -> None:
-        (folder := self.root / layout.folder_of(key)).mkdir(parents=True, exist_ok=True)
+        (folder := self.root / folders.folder_of(key)).mkdir(parents=True, exist_ok=True)
         write(draft := self.scratch / uuid.uuid4().hex)
         os.replace(draft, folder / name)
 
@@ -63,7 +63,7 @@ class PartWriter:
                 else self.table(key, number, table, "gzip" if self.gzip else "snappy")
             )
             self.table(
-                layout.index_key(key), number, pa.table({"key": table["key"], "path": pa.repeat(name, len(table))})
+                folders.index_key(key), number, pa.table({"key": table["key"], "path": pa.repeat(name, len(table))})
             )
 
     def _vectors(
@@ -72,39 +72,39 @@ class PartWriter:
         offsets = offsets_of(lengths).astype(np.int32)
         arrays = indices.astype(np.int64), values.astype(np.float64 if self.fractional else np.int32)
         columns = [*(pa.ListArray.from_arrays(offsets, array) for array in arrays), np.full(len(lengths), size)]
-        return {prefix + part: column for part, column in zip(layout.PARTS, columns)}
+        return {prefix + part: column for part, column in zip(folders.PARTS, columns)}
 
     def schemas(self, orientations: Sequence[str]) -> None:
         for orientation in orientations:
-            prefixes = [f"{layout.prefix_of(name)}_" for name in self.contigs.names] if orientation == "sw" else [""]
-            text = layout.schema_text(prefixes, "double" if self.fractional else "integer")
+            prefixes = [f"{folders.prefix_of(name)}_" for name in self.contigs.names] if orientation == "sw" else [""]
+            text = folders.schema_text(prefixes, "double" if self.fractional else "integer")
             for format_ in self.formats:
                 self._put(
-                    layout.schema_key(orientation + format_),
+                    folders.schema_key(orientation + format_),
                     "part-00000-c000.json",
                     partial(Path.write_text, data=text),
                 )
 
-    def variants(self, number: int, run: Run, with_data: bool) -> None:
-        """A run's part of the variant table, and its records. A variant with nothing stored has none."""
-        keys, table = run.load("keys"), run.variants()
+    def variants(self, number: int, slab: Slab, with_data: bool) -> None:
+        """A slab's part of the variant table, and its records. A variant with nothing stored has none."""
+        keys, table = slab.load("keys"), slab.variants()
         starts = self.contigs.first_keys[np.searchsorted(self.contigs.first_keys, keys, "right") - 1]
         for name, column in {"key": keys, "chr_start_key": starts, "chr_key": keys - starts}.items():
             table = table.append_column(name, pa.array(column))
         self.table("vkeys", number, table)
         if with_data:
-            offsets, indices, values = run.lists("variant")
+            offsets, indices, values = slab.lists("variant")
             lengths = np.diff(offsets)
             columns = self._vectors("", lengths[lengths > 0], indices, values, self.samples)
             self._data("vw", number, pa.table({"key": keys[lengths > 0], **columns}))
 
-    def sample_records(self, number: int, runs: Sequence[Run], start: int, stop: int, keep_empty: bool) -> None:
-        """Those samples' records, from their slice of every run."""
+    def sample_records(self, number: int, slabs: Sequence[Slab], start: int, stop: int, keep_empty: bool) -> None:
+        """Those samples' records, from their slice of every slab."""
         first_keys, count = self.contigs.first_keys, stop - start
         places, values = [], []  # sample * variants + key, which sorts by sample and then by key
-        for run in runs:
-            offsets, variants, dosages = run.lists("sample", start, stop)
-            places.append(np.repeat(np.arange(count) * first_keys[-1], np.diff(offsets)) + run.load("keys")[variants])
+        for slab in slabs:
+            offsets, variants, dosages = slab.lists("sample", start, stop)
+            places.append(np.repeat(np.arange(count) * first_keys[-1], np.diff(offsets)) + slab.load("keys")[variants])
             values.append(dosages)
         order = np.argsort(place := np.concatenate(places), kind="stable")
         place, value = place[order], np.concatenate(values)[order]
@@ -118,6 +118,10 @@ class PartWriter:
             lengths = bounds[kept, contig + 1] - bounds[kept, contig]
             picks, (first, last) = ranges(bounds[kept, contig], lengths), first_keys[contig : contig + 2]
             columns |= self._vectors(
-                f"{layout.prefix_of(name)}_", lengths, place[picks] % first_keys[-1] - first, value[picks], last - first
+                f"{folders.prefix_of(name)}_",
+                lengths,
+                place[picks] % first_keys[-1] - first,
+                value[picks],
+                last - first,
             )
         self._data("sw", number, pa.table(columns))
