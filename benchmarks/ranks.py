@@ -15,8 +15,7 @@ from isal import igzip
 from measuring import PEERS, in_process, main, peak_mib
 
 import feedframe as ff
-from feedframe.feed import order, shares
-from feedframe.sources import blocks
+from feedframe.order import blocks, shares, shuffle
 
 BUFFER = 16 << 20
 
@@ -75,7 +74,7 @@ def planning(root, kind):
     continues[::1000] = False
     table = blocks.BlockTable(np.full(count, 100, np.int32), np.full(count, size), continues)
     work = shares.work_of(100 * count, [shares.Leg(512, 64, "short", 1000), shares.Leg(1024, 64, "short", 0)], 700)
-    epoch = order.EpochOrder(table, table.first_rows, blocks.window_bytes(buffer), 0, 0, 512)
+    epoch = shuffle.EpochOrder(table, table.first_rows, blocks.window_bytes(buffer), 0, 0, 512)
     windows = sum(1 for _ in epoch.windows(work.intervals))
     return {"seconds": time.perf_counter() - start, "mib": peak_mib() - before, "windows": windows}
 

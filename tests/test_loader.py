@@ -175,6 +175,13 @@ def test_a_state_for_something_else_is_refused(other, message):
         other().load_state_dict(state_after(3))
 
 
+@pytest.mark.parametrize(("field", "message"), [("version", "has version 99"), ("order", "in order 99")])
+def test_a_state_and_its_order_each_have_a_version(field, message):
+    assert ids_of(restored(state_after(3) | {field: 1})) == epoch(0)[3:]
+    with pytest.raises(ff.SchemaError, match=f"{message}.*Upgrade"):
+        restored(state_after(3) | {field: 99})
+
+
 def test_a_state_for_files_of_the_same_size_is_refused(tmp_path):
     (tmp_path / "a").write_text("id\n1\n2\n")
     state = ff.read_csv(tmp_path).batches(1).state_dict()

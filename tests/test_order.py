@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from feedframe import SchemaError, _native
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
-from feedframe.feed import order, shares
-from feedframe.feed.shares import Leg
-from feedframe.sources.blocks import BlockTable
+from feedframe.order import shares, shuffle
+from feedframe.order.blocks import BlockTable
+from feedframe.order.shares import Leg
 
 files = st.lists(st.tuples(st.booleans(), st.lists(st.integers(1, 30), min_size=1, max_size=12)), max_size=12)
 legs = st.builds(Leg, st.integers(1, 9), st.integers(1, 20), st.sampled_from(["short", "fill"]), st.integers(1, 6))
@@ -27,7 +27,7 @@ def rows_in(epoch, mask, intervals):
     found = []
     for window in epoch.windows(intervals):
         stored = ranges(epoch.table.first_rows[window.blocks], epoch.table.rows[window.blocks])
-        rows = stored[order.shuffled_positions(window, epoch.table, np.flatnonzero(mask[stored]))]
+        rows = stored[shuffle.shuffled_positions(window, epoch.table, np.flatnonzero(mask[stored]))]
         assert len(rows) == window.end - window.start
         found += [
             row for place, row in enumerate(rows.tolist(), window.start) if any(a <= place < b for a, b in intervals)
@@ -57,7 +57,7 @@ def test_any_run_of_resumes_gives_each_row_once_in_equal_steps(layout, lanes, ke
             assert leg.last == "short" and owed < leg.world_size * -(-owed // (leg.world_size * leg.size))
             leg = leg._replace(last="fill")
             works = [shares.work_of(total, [*history, leg._replace(steps=0)], rank) for rank in range(leg.world_size)]
-        epoch = order.EpochOrder(table, before, window_bytes, seed, 0, (history or [leg])[0].world_size)
+        epoch = shuffle.EpochOrder(table, before, window_bytes, seed, 0, (history or [leg])[0].world_size)
         sizes = [[leg.size] * work.full_batches + work.tail for work in works]
         assert {len(each) for each in sizes} == {-(-(total - len(seen)) // (leg.world_size * leg.size))}
         assert leg.last == "fill" or all(0 < size <= leg.size for each in sizes for size in each)
@@ -71,7 +71,7 @@ def test_any_run_of_resumes_gives_each_row_once_in_equal_steps(layout, lanes, ke
 @given(files, st.integers(1, 5), st.integers(200, 20_000), st.integers(1, 5))
 def test_windows_are_bounded_and_never_go_back_in_a_compressed_file(layout, lanes, window_bytes, ranks):
     table = table_of(layout, lanes)
-    epoch = order.EpochOrder(table, table.first_rows, window_bytes, 1, 2, ranks)
+    epoch = shuffle.EpochOrder(table, table.first_rows, window_bytes, 1, 2, ranks)
     reached = {}
     for window in epoch.windows([(0, int(table.first_rows[-1]))]):
         assert table.weights(window.blocks).sum() <= 1.1 * window_bytes + table.weights().max()
@@ -83,7 +83,7 @@ def test_windows_are_bounded_and_never_go_back_in_a_compressed_file(layout, lane
 
 def test_a_rank_enters_only_its_own_compressed_files():
     table = table_of([(True, [20] * 50)] * 64, 64)
-    epoch = order.EpochOrder(table, table.first_rows, 20_000, 0, 0, 7)
+    epoch = shuffle.EpochOrder(table, table.first_rows, 20_000, 0, 0, 7)
     for rank in range(7):
         work = shares.work_of(64_000, [Leg(7, 32, "short", 0)], rank)
         touched = {block // 50 for window in epoch.windows(work.intervals) for block in window.blocks.tolist()}

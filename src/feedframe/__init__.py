@@ -59,8 +59,8 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.tfds import read_tfds
     from feedframe.formats.tfrecord import read_tfrecord
     from feedframe.frame import Frame, concat
+    from feedframe.order.blocks import Blocks
     from feedframe.schema import Dense, Ragged, Sparse
-    from feedframe.sources.blocks import Blocks
     from feedframe.sources.source import Source
 else:
     _NAMES_IN = {

@@ -1,8 +1,8 @@
 """The one place where the pins reach past the public API."""
 
+from feedframe.order.blocks import block_size
 from feedframe.plan import passes
 from feedframe.plan.reading import Reading
-from feedframe.sources.blocks import block_size
 from feedframe.workers import Workers
 
 

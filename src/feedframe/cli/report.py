@@ -11,13 +11,13 @@ from feedframe import display
 from feedframe.cli import page
 from feedframe.cli.opening import Opened, open_arguments, usable
 from feedframe.errors import printable
-from feedframe.feed import order
 from feedframe.frame import Frame
 from feedframe.io import magic
 from feedframe.io.files import File, spread_sample
+from feedframe.order import shuffle
+from feedframe.order.blocks import DEFAULT_BUFFER, block_size, window_bytes
 from feedframe.plan.reading import Reading
 from feedframe.schema import item_of, kind_of
-from feedframe.sources.blocks import DEFAULT_BUFFER, block_size, window_bytes
 from feedframe.summary import Summary, Wanted, summarize
 from feedframe.workers import Workers
 from feedframe.writers.commit import committing
@@ -40,12 +40,12 @@ def _compression(format_: str, files: list[File]) -> str:
 def _mixing(frame: Frame) -> str:
     with Workers() as workers:
         table = Reading(frame._plan, [], block_size(DEFAULT_BUFFER), workers).table
-    epoch = order.EpochOrder(table, table.first_rows, window_bytes(DEFAULT_BUFFER), 0, 0, 1)
+    epoch = shuffle.EpochOrder(table, table.first_rows, window_bytes(DEFAULT_BUFFER), 0, 0, 1)
     window = next(epoch.windows([(0, int(table.first_rows[-1]))]), None)
     if window is None or len(window.blocks) == len(table):
         return "uniform: all the rows are shuffled together in the default buffer"
-    places = f"each batch draws on {order.places_in(window, table):,} places in the data"
-    if order.mixes_poorly(window, table):
+    places = f"each batch draws on {shuffle.places_in(window, table):,} places in the data"
+    if shuffle.mixes_poorly(window, table):
         return f"poor if the rows are sorted: {places}. To mend that, run feedframe convert --shuffle"
     return f"good: {places}"
 

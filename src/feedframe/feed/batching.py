@@ -16,6 +16,7 @@ from feedframe.columns.parts import Columns
 from feedframe.errors import DataError
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import Position
+from feedframe.order.shuffle import batch_generator
 from feedframe.plan.reading import Chunk, Program, Skipped, Window
 from feedframe.schema import Schema
 from feedframe.workers import Clock
@@ -136,9 +137,8 @@ class BatchMaker:
             with self._clock.timing(mapper.stage):
                 if mapper.rng:
                     earlier = sum(other.rng for other in self._mappers[:number])
-                    key = [self._settings.seed, position.epoch, *self._shard, step, earlier]
-                    words = np.array(key, np.uint64).view(np.uint32)  # of one width, so that no two keys collide
-                    batch = mapper.function(batch, np.random.Generator(np.random.PCG64(words)))
+                    generator = batch_generator(self._settings.seed, position.epoch, self._shard, step, earlier)
+                    batch = mapper.function(batch, generator)
                 else:
                     batch = mapper.function(batch)
         return batch

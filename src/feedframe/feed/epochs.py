@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe.errors import SchemaError
-from feedframe.feed import order, shares
 from feedframe.feed.settings import Settings
-from feedframe.feed.shares import Intervals, Leg, Work
 from feedframe.feed.state import Position
+from feedframe.order import shares, shuffle
+from feedframe.order.blocks import block_size, window_bytes
+from feedframe.order.shares import Intervals, Leg, Work
 from feedframe.plan import passes
 from feedframe.plan.reading import Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import STREAM_BYTES, block_size, consecutive, growing, window_bytes
+from feedframe.sources.reads import STREAM_BYTES, consecutive, growing
 from feedframe.workers import Workers
 
 
@@ -81,11 +82,11 @@ class Schedule:
         table = self._table
         before = table.first_rows if self._kept_before is None else self._kept_before
         ranks = position.legs[0].world_size
-        epoch = order.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
+        epoch = shuffle.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
         for plan in epoch.windows([(0, int(before[-1]))] if work is None else work.intervals):
             self._check_mixing(plan)
             window = self.reading.load(plan.blocks)
-            positions = order.shuffled_positions(plan, table, self.reading.kept(window))
+            positions = shuffle.shuffled_positions(plan, table, self.reading.kept(window))
             yield Picks(window, positions if work is None else _within(positions, plan.start, work.intervals))
             del window, positions
 
@@ -103,9 +104,9 @@ class Schedule:
                     yield Picks(window, _within(self.reading.positions(window), int(before[blocks[0]]), [(low, high)]))
                     del window
 
-    def _check_mixing(self, window: order.WindowPlan) -> None:
-        if order.mixes_poorly(window, self._table):
-            places = order.places_in(window, self._table)
+    def _check_mixing(self, window: shuffle.WindowPlan) -> None:
+        if shuffle.mixes_poorly(window, self._table):
+            places = shuffle.places_in(window, self._table)
             self._warn(
                 f"Each batch draws on only {places} {'place' if places == 1 else 'places'} in the data, because "
                 "compressed files, Parquet row groups and HDF5 chunks can only be read from their start. If the rows "

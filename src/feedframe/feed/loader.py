@@ -14,17 +14,17 @@ from typing import Any
 from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
-from feedframe.feed import shares
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.epochs import EpochEnd, EpochStart, Schedule
 from feedframe.feed.pipeline import Pipeline
 from feedframe.feed.settings import Settings, find_shard
 from feedframe.feed.state import Position, from_state, to_state
 from feedframe.feed.stats import Tally
+from feedframe.order import shares
+from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
 from feedframe.plan import passes
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import block_size
 from feedframe.workers import Workers
 
 

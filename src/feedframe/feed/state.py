@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from feedframe import order
 from feedframe.arguments import check_choice, check_integer
 from feedframe.errors import SchemaError
 from feedframe.feed.settings import MOST_RANKS
-from feedframe.feed.shares import Leg
+from feedframe.order.shares import Leg
 
-VERSION = 1  # of the fields below and of the order that they are a position in
+VERSION = 1  # of the fields below. The order that they are a position in has its own, in `order`; absent, it is 1
 
 _MEANINGS = {
     "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
@@ -62,6 +63,10 @@ def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
     if state["version"] != VERSION:
         raise SchemaError(
             f"The state has version {state['version']!r}, and this feedframe reads {VERSION}. Upgrade it."
+        )
+    if state.get("order", 1) != order.VERSION:
+        raise SchemaError(
+            f"The state is a position in order {state['order']!r}, and this feedframe has {order.VERSION}. Upgrade it."
         )
     try:
         differences = [

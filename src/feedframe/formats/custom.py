@@ -10,8 +10,8 @@ from feedframe.columns.declared import as_declared
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError, Location, SchemaError
 from feedframe.frame import Frame
+from feedframe.order.blocks import Blocks
 from feedframe.schema import as_schema
-from feedframe.sources.blocks import Blocks
 from feedframe.sources.source import Source
 
 

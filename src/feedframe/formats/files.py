@@ -18,9 +18,11 @@ from feedframe.expr import col
 from feedframe.frame import Frame
 from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.io.paths import SIDECARS, Paths, find_files
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import even_blocks
 from feedframe.schema import Dense
-from feedframe.sources.blocks import BlockTable, RowNumbers, even_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Workers, map_files
 
 _NOT_IMAGES = SIDECARS + r"|.*\.(txt|csv|tsv|xml|html?|py|ipynb|sh|log|zip|tar|gz|mat|np[yz]|pkl|pt|parquet|cache)"

@@ -19,8 +19,9 @@ from feedframe.frame import Frame
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, identify_files, merged
 from feedframe.io.paths import Paths, find_files
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import as_one_run, even_blocks
 from feedframe.schema import ColumnType, Schema, Unsupported
-from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.tables import Cursors, TableFiles, read_raw_rows
 
 
@@ -109,8 +110,7 @@ class _NumpyTable:
             key = identify_files([self._file], list(self._arrays))
             cache.cached(f"checked-{key}", self._check_crcs) if key else self._check_crcs()
         table = even_blocks(self.rows, sum(array.row_bytes for array in arrays), size)
-        compressed = any(array.start is None for array in arrays)
-        return BlockTable(table.rows, table.nbytes, (np.arange(len(table)) > 0) & compressed)
+        return as_one_run(table) if any(array.start is None for array in arrays) else table
 
     def _check_crcs(self) -> bytes:
         """Reads by range cannot check a member's CRC, so it is checked once, as an index is built once."""

@@ -18,24 +18,20 @@ from feedframe.frame import Frame
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.io.paths import SIDECARS, Paths, find_files
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import parquet_blocks, parquet_column_bytes
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, item_of, nested
-from feedframe.sources.blocks import MOST_LANES, BlockTable, even_blocks, join_blocks
 from feedframe.sources.tables import Cursors, TableFiles
 
-_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the rest take 8, text for its offset
-_PAGE_BYTES = 1 << 20  # what a reader that is part way through a row group holds of each column
+_STEP_BYTES = 1 << 20  # decoded at a time, of a row group that is read bit by bit
 _NOT_DATA = rf"(?!\d{{20}}\.json$)(?:{SIDECARS})"  # a Delta table's log is listed, so that it can be refused
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _decoded_bytes(chunk: Any) -> int:
-    size = chunk.num_values * _VALUE_BYTES.get(chunk.physical_type, 8)
-    if not chunk.physical_type.endswith("BYTE_ARRAY"):
-        return size
-    # With a dictionary, text is far larger in memory than stored. The least and greatest values hint at how large.
-    stats = chunk.statistics
-    typical = (len(stats.min_raw) + len(stats.max_raw)) // 2 if stats is not None and stats.has_min_max else 0
-    return size + max(chunk.total_uncompressed_size, chunk.num_values * typical)
+    stats = chunk.statistics if chunk.physical_type.endswith("BYTE_ARRAY") else None
+    extremes = len(stats.min_raw) + len(stats.max_raw) if stats is not None and stats.has_min_max else 0
+    return parquet_column_bytes(chunk.physical_type, chunk.num_values, chunk.total_uncompressed_size, extremes)
 
 
 def _open(file: File, metadata: Any = None, int96_unit: str = "us", buffer_size: int = 0) -> tuple[Any, Any]:
@@ -98,16 +94,7 @@ class _ParquetTable:
         self._group_bytes = [sum(_decoded_bytes(g.column(i)) for i in range(g.num_columns)) for g in groups]
 
     def blocks(self, size: int) -> BlockTable:
-        """A row group is one block, unless it would take over half a window. Then it is read bit by bit."""
-        tables = []
-        for rows, nbytes in zip(self._group_rows, self._group_bytes):
-            if rows and (whole := BlockTable([min(rows, 2**31 - 1)], [nbytes])).total_weight <= 512 * size:
-                tables.append(whole)
-            elif rows:
-                parts = even_blocks(rows, nbytes / rows, 8 * size)
-                lanes = min(MOST_LANES, max(2, 512 * size // min(nbytes + 1, _PAGE_BYTES * len(self._leaves))))
-                tables.append(BlockTable(parts.rows, parts.nbytes, np.arange(len(parts)) > 0, lanes=lanes))
-        return join_blocks(tables)
+        return parquet_blocks(zip(self._group_rows, self._group_bytes), len(self._leaves), size)
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
         rows = sum(map(len, ranges))
@@ -157,7 +144,7 @@ class _ParquetTable:
         cursor = cursors.pop(key, None)
         if cursor is None or cursor.position > rows.start:
             reader, _ = _open(self._file, metadata, unit, buffer_size=1 << 18)
-            batch_rows = max(1, self._group_rows[group] * _PAGE_BYTES // max(_PAGE_BYTES, self._group_bytes[group]))
+            batch_rows = max(1, self._group_rows[group] * _STEP_BYTES // max(_STEP_BYTES, self._group_bytes[group]))
             cursor = _Cursor(reader, reader.iter_batches(batch_rows, [group], column_indices=leaves, use_threads=False))
         table = cursor.take(rows)
         if rows.stop < self._group_rows[group]:

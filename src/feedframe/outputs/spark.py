@@ -12,10 +12,11 @@ import pyarrow as pa
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.errors import SchemaError
 from feedframe.extras import require
+from feedframe.order.blocks import DEFAULT_BLOCK_SIZE
 from feedframe.plan import passes
 from feedframe.plan.reading import Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES, consecutive, growing, read_tasks
+from feedframe.sources.reads import STREAM_BYTES, consecutive, growing, read_tasks
 from feedframe.workers import Workers
 
 TASK_BYTES = 128 << 20

@@ -12,10 +12,10 @@ from feedframe.columns.parts import Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, Location, SchemaError
 from feedframe.io.files import File
+from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.plan import passes
 from feedframe.plan.reading import Program, Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.blocks import BlockTable, join_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
 from feedframe.workers import Clock, Workers
 

@@ -12,12 +12,13 @@ from feedframe import cache
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns
 from feedframe.errors import Location, warn
+from feedframe.order.blocks import DEFAULT_BLOCK_SIZE
 from feedframe.plan.reading import Chunk, Reading, Window
 from feedframe.plan.selection import Selection, SelectionBuilder
 from feedframe.plan.steps import Limit, Plan, WithIndex
 from feedframe.progress import Progress
 from feedframe.schema import type_of
-from feedframe.sources.blocks import DEFAULT_BLOCK_SIZE, STREAM_BYTES
+from feedframe.sources.reads import STREAM_BYTES
 from feedframe.workers import Workers
 
 T = TypeVar("T")

@@ -11,10 +11,11 @@ import numpy as np
 
 from feedframe.columns.parts import Columns, both_known, to_parts
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
+from feedframe.order.blocks import BlockTable
 from feedframe.plan.steps import Filter, Names, Plan, WithIndex
 from feedframe.schema import TEXT, Dense, depth_of, item_of
-from feedframe.sources.blocks import BlockTable, RowNumbers
 from feedframe.sources.contract import Reader, Rows
+from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock, Workers
 
 CHUNK_BYTES = 4 << 20
@@ -128,11 +129,7 @@ class Reading:
     def table(self) -> BlockTable:
         """The source's blocks, up to the plan's stop."""
         table = self.plan.source._table(self._block_size, self._workers)
-        if self._stop is None or self._stop >= table.first_rows[-1]:
-            return table
-        count = int(np.searchsorted(table.first_rows, self._stop))
-        rows = np.minimum(table.rows[:count], self._stop - table.first_rows[:count])
-        return BlockTable(rows, table.nbytes[:count], table.continues[:count], lanes=table.lanes)
+        return table if self._stop is None else table.before(self._stop)
 
     @cached_property
     def _reader(self) -> Reader:

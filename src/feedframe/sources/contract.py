@@ -11,8 +11,9 @@ import numpy as np
 from feedframe.columns.parts import Columns
 from feedframe.errors import Location
 from feedframe.io.files import File
+from feedframe.order.blocks import BlockTable
 from feedframe.schema import Schema
-from feedframe.sources.blocks import BlockTable, consecutive, growing
+from feedframe.sources.reads import consecutive, growing
 from feedframe.workers import Workers
 
 

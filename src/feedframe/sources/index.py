@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from feedframe import cache
 from feedframe.columns.parts import offsets_of
 from feedframe.io.files import File, LocalFile, any_remote, identify_files
+from feedframe.order.blocks import BlockTable
 from feedframe.progress import Progress
-from feedframe.sources.blocks import BlockTable
 from feedframe.workers import Workers
 
 _LEAST_CACHED_BYTES = 1 << 18  # a smaller local file is scanned faster than it is looked up
@@ -37,18 +37,6 @@ class Index(NamedTuple):
     offsets: np.ndarray  # per block, in its file
     first_blocks: np.ndarray  # (files + 1,)
     enterable: list[bool]  # per file
-
-
-def index_records(pieces: Iterable[tuple[np.ndarray, int]], size: int, enterable: bool) -> FileIndex:
-    """A block is the records that start within one multiple of `size`. Each piece is (starts, the last end)."""
-    offsets, first_records = [], []
-    records, last_range, end = 0, -1, 0
-    for starts, end in pieces:  # noqa: B007
-        firsts = np.flatnonzero(np.diff(starts // size, prepend=last_range))
-        offsets.append(starts[firsts])
-        first_records.append(firsts + records)
-        records, last_range = records + len(starts), starts[-1] // size
-    return FileIndex(enterable, np.concatenate([*offsets, [end]]), np.diff(np.concatenate([*first_records, [records]])))
 
 
 def build_index(

@@ -12,9 +12,11 @@ from feedframe.columns.rows import take
 from feedframe.digest import digest
 from feedframe.errors import Location
 from feedframe.io.files import spread_sample
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import even_blocks
 from feedframe.schema import Schema
-from feedframe.sources.blocks import BlockTable, RowNumbers, even_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Workers
 
 

@@ -16,9 +16,11 @@ from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files
 from feedframe.io.streams import Stream
 from feedframe.limits import Limit
-from feedframe.sources.blocks import BlockTable, growing, read_tasks
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import record_blocks
 from feedframe.sources.contract import Reader, Rows, Stored
-from feedframe.sources.index import FileIndex, Index, build_index, index_records
+from feedframe.sources.index import FileIndex, Index, build_index
+from feedframe.sources.reads import growing, read_tasks
 from feedframe.workers import Workers
 
 Spans = tuple[np.ndarray, np.ndarray, int, int]  # starts, ends, bytes consumed, the first damaged record or -1
@@ -175,7 +177,7 @@ class RecordSource(Stored):
                 yield rows.starts + shift, int(rows.ends[-1]) + shift
 
         with reusing_memory(4 * piece_bytes):
-            index = index_records(spans(), size, stream.enterable)
+            index = FileIndex(stream.enterable, *record_blocks(spans(), size))
         if np.diff(index.offsets).max(initial=0) > self.limit.value + size + 2:
             raise DataError(f"{self.files[file]}: a stretch with no record in it is {self.limit.refusal}")
         return index

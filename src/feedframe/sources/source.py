@@ -13,8 +13,9 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
-from feedframe.sources.blocks import Blocks, BlockTable, RowNumbers, read_tasks
+from feedframe.order.blocks import Blocks, BlockTable
 from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.reads import RowNumbers, read_tasks
 from feedframe.workers import Workers
 
 _TASK_BYTES = 16 << 20  # of one read, which is in memory twice until it is copied into the window

@@ -16,8 +16,8 @@ from feedframe.columns.parts import Column, Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location
 from feedframe.io.files import File, any_remote, blaming, describe_files, fingerprint_files, identify_files
+from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
-from feedframe.sources.blocks import BlockTable, join_blocks
 from feedframe.sources.source import Source
 from feedframe.workers import map_files
 

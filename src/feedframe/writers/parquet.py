@@ -9,8 +9,8 @@ import pyarrow as pa
 from feedframe.arguments import check_choice
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.parts import Columns
+from feedframe.order.blocks import ROW_OVERHEAD
 from feedframe.schema import Schema
-from feedframe.sources.blocks import ROW_OVERHEAD
 
 # A row group is shuffled as one block. At this size, the default buffer mixes more than twenty.
 _GROUP_BYTES = 4 << 20

@@ -22,8 +22,9 @@ from feedframe.errors import BadRows, DataError
 from feedframe.extras import require
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
+from feedframe.order.blocks import BlockTable
+from feedframe.order.cutting import chunked_blocks
 from feedframe.schema import ColumnType, Dense, Ragged, Schema, Unsupported
-from feedframe.sources.blocks import BlockTable, even_blocks
 from feedframe.sources.tables import Cursors, read_raw_rows
 
 
@@ -120,12 +121,9 @@ class Hdf5Table:
         self._datasets = {name: _describe(file, root[name], rows) for name in sorted(names)}
 
     def blocks(self, size: int) -> BlockTable:
-        """Whole chunks, so that each is inflated once."""
         row_bytes = sum(dataset.row_bytes for dataset in self._datasets.values())
         row_bytes += sum(f.whole.nbytes for f in self._fields.values() if f.whole is not None) // self.rows
-        chunks = [dataset.chunk_rows for dataset in self._datasets.values()] or [1]
-        common = math.lcm(*chunks)
-        return even_blocks(self.rows, row_bytes, size, multiple=common if common <= 4 * max(chunks) else max(chunks))
+        return chunked_blocks(self.rows, row_bytes, [each.chunk_rows for each in self._datasets.values()], size)
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
         fields, ranges = {name: self._fields[name] for name in wanted}, merged(ranges)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from feedframe.columns.parts import offsets_of
-from feedframe.columns.rows import ranges
 from feedframe.errors import SchemaError
 
 # What a window spends on each row besides its data: where it starts and ends, and its place in the order.
 ROW_OVERHEAD = 24
 MOST_LANES = 64
-STREAM_BYTES = 32 << 20  # the most in one window when reading front to back
 
 
 def window_bytes(buffer: int) -> int:
@@ -73,12 +71,13 @@ class BlockTable(Blocks):
     def total_weight(self) -> int:
         return int(self.nbytes.sum()) + ROW_OVERHEAD * int(self.rows.sum(dtype=np.int64))
 
-
-def even_blocks(rows: int, row_bytes: float, size: int, *, multiple: int = 1) -> BlockTable:
-    """Blocks of about `size` bytes over rows of equal size. `multiple` is the rows that must be read together."""
-    step = max(1, int(size // (row_bytes + ROW_OVERHEAD)) // multiple) * multiple
-    counts = np.minimum(step, rows - np.arange(0, rows, step))
-    return BlockTable(counts, np.ceil(counts * row_bytes))
+    def before(self, stop: int) -> BlockTable:
+        """The blocks of the first `stop` rows. The last keeps its bytes, since it is still read whole."""
+        if stop >= self.first_rows[-1]:
+            return self
+        count = int(np.searchsorted(self.first_rows, stop))
+        rows = np.minimum(self.rows[:count], stop - self.first_rows[:count])
+        return BlockTable(rows, self.nbytes[:count], self.continues[:count], lanes=self.lanes)
 
 
 def join_blocks(tables: Sequence[BlockTable]) -> BlockTable:
@@ -86,54 +85,3 @@ def join_blocks(tables: Sequence[BlockTable]) -> BlockTable:
         return BlockTable([], [])
     columns = (np.concatenate([getattr(table, name) for table in tables]) for name in ("rows", "nbytes", "continues"))
     return BlockTable(*columns, lanes=min(table.lanes for table in tables))
-
-
-def growing(most: int) -> Iterator[int]:
-    """Sizes for reading front to back: small at first, so that the first rows come at once."""
-    size = 1 << 18
-    while True:
-        yield min(size, most)
-        size = min(size * 4, most)
-
-
-def consecutive(table: BlockTable, start: int, end: int, sizes: Iterator[int]) -> Iterator[np.ndarray]:
-    """The blocks from start to end, in runs that each weigh at most the next of `sizes`, or are one block."""
-    while start < end:
-        weights = np.cumsum(table.weights(slice(start, min(end, start + 4096))))
-        count = max(1, int(np.searchsorted(weights, next(sizes), "right")))
-        yield np.arange(start, start + count)
-        start += count
-
-
-def read_tasks(table: BlockTable, blocks: np.ndarray, task_bytes: int) -> list[slice]:
-    """Slices of `blocks` to read in parallel. A run that must be read in order stays in one."""
-    weights = table.weights(blocks)
-    shares = (np.cumsum(weights) - weights) // max(task_bytes, 1)
-    entries = np.flatnonzero(~table.continues[blocks] | (np.diff(blocks, prepend=-2) != 1))
-    if table.continues[blocks].any():
-        runs = np.searchsorted(table.run_starts, blocks[entries], "right")
-        entries = entries[np.diff(runs, prepend=-1) != 0]
-    starts = entries[np.diff(shares[entries], prepend=-1) != 0].tolist()
-    return [slice(start, end) for start, end in zip(starts, [*starts[1:], len(blocks)])]
-
-
-class RowNumbers:
-    """The numbers, in the whole source, of rows that lie in runs."""
-
-    def __init__(self, firsts: Any, counts: Any) -> None:
-        self.firsts, self.counts = np.asarray(firsts, np.int64), np.asarray(counts, np.int64)
-        self.positions = offsets_of(self.counts)
-
-    @classmethod
-    def of(cls, table: BlockTable, blocks: np.ndarray) -> RowNumbers:
-        return cls(table.first_rows[blocks], table.rows[blocks])
-
-    def __len__(self) -> int:
-        return int(self.positions[-1])
-
-    def at(self, positions: Any) -> np.ndarray:
-        runs = np.searchsorted(self.positions, positions, "right") - 1
-        return self.firsts[runs] + (positions - self.positions[runs])
-
-    def all(self) -> np.ndarray:
-        return ranges(self.firsts, self.counts)

@@ -1,10 +1,8 @@
-"""The shuffled order of an epoch: pure functions of the block table, with no I/O and no threads.
+"""The shuffled order of an epoch, from the block table.
 
 The blocks are put in a line, the line is cut into windows of equal weight, and each window's rows are permuted.
 Blocks that can be entered are dealt, so that every window samples the whole of the data. Runs that cannot be entered
 (gzip files) are first shared out among the ranks, and each rank's are then read side by side.
-
-Saved states depend on every value computed here. A change needs a new order version, beside this one.
 """
 
 from __future__ import annotations
@@ -19,7 +17,7 @@ import numpy as np
 from feedframe import _native
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
-from feedframe.sources.blocks import BlockTable
+from feedframe.order.blocks import BlockTable
 
 _DEAL, _RUNS, _ROWS = range(3)  # what a random key is for
 _SLICE = 1 << 20  # blocks at a time: a terabyte has ten million
@@ -170,6 +168,12 @@ def shuffled_positions(window: WindowPlan, table: BlockTable, kept: np.ndarray |
             positions = firsts[place] + np.flatnonzero(mask[firsts[place] : firsts[place + 1]])
             mask[positions[:low]] = mask[positions[high:]] = False
     return order[mask[order]]
+
+
+def batch_generator(seed: int, epoch: int, shard: tuple[int, int], step: int, mapper: int) -> np.random.Generator:
+    """What a mapped function draws from. `mapper` counts the functions before it that also draw."""
+    words = np.array([seed, epoch, *shard, step, mapper], np.uint64).view(np.uint32)  # of one width: no keys collide
+    return np.random.Generator(np.random.PCG64(words))
 
 
 def places_in(window: WindowPlan, table: BlockTable) -> int:

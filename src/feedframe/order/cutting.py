@@ -1,0 +1,67 @@
+"""How each kind of storage is cut into blocks of about `size` bytes, and what those weigh."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from feedframe.order.blocks import MOST_LANES, ROW_OVERHEAD, BlockTable, join_blocks
+
+_PARQUET_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}  # the rest take 8, text for its offset
+_PARQUET_PAGE_BYTES = 1 << 20  # what a reader that is part way through a row group holds of each column
+
+
+def even_blocks(rows: int, row_bytes: float, size: int, *, multiple: int = 1) -> BlockTable:
+    """Blocks of about `size` bytes over rows of equal size. `multiple` is the rows that must be read together."""
+    step = max(1, int(size // (row_bytes + ROW_OVERHEAD)) // multiple) * multiple
+    counts = np.minimum(step, rows - np.arange(0, rows, step))
+    return BlockTable(counts, np.ceil(counts * row_bytes))
+
+
+def as_one_run(table: BlockTable, lanes: int = MOST_LANES) -> BlockTable:
+    """The same blocks, in a stream that can only be read from its start."""
+    return BlockTable(table.rows, table.nbytes, np.arange(len(table)) > 0, lanes=lanes)
+
+
+def record_blocks(pieces: Iterable[tuple[np.ndarray, int]], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A block is the records that start within one multiple of `size`. Each piece is (starts, the last end).
+
+    Gives the blocks' offsets, (blocks + 1,), and their rows.
+    """
+    offsets, first_records = [], []
+    records, last_range, end = 0, -1, 0
+    for starts, end in pieces:  # noqa: B007
+        firsts = np.flatnonzero(np.diff(starts // size, prepend=last_range))
+        offsets.append(starts[firsts])
+        first_records.append(firsts + records)
+        records, last_range = records + len(starts), starts[-1] // size
+    return np.concatenate([*offsets, [end]]), np.diff(np.concatenate([*first_records, [records]]))
+
+
+def chunked_blocks(rows: int, row_bytes: int, chunk_rows: Sequence[int], size: int) -> BlockTable:
+    """Whole chunks, so that each is inflated once. `chunk_rows` has an item for each array."""
+    common, largest = math.lcm(*chunk_rows), max(chunk_rows, default=1)
+    return even_blocks(rows, row_bytes, size, multiple=common if common <= 4 * largest else largest)
+
+
+def parquet_column_bytes(physical_type: str, values: int, stored_bytes: int, extremes_bytes: int) -> int:
+    """A column of a row group, decoded. `extremes_bytes` is the length of its least and greatest values together."""
+    size = values * _PARQUET_VALUE_BYTES.get(physical_type, 8)
+    if not physical_type.endswith("BYTE_ARRAY"):
+        return size
+    # With a dictionary, text is far larger in memory than stored. The extremes hint at how large.
+    return size + max(stored_bytes, values * (extremes_bytes // 2))
+
+
+def parquet_blocks(groups: Iterable[tuple[int, int]], columns: int, size: int) -> BlockTable:
+    """A row group, as (rows, bytes), is one block, unless it would take over half a window. Then it is a run."""
+    tables = []
+    for rows, nbytes in groups:
+        if rows and (whole := BlockTable([min(rows, 2**31 - 1)], [nbytes])).total_weight <= 512 * size:
+            tables.append(whole)
+        elif rows:
+            lanes = min(MOST_LANES, max(2, 512 * size // min(nbytes + 1, _PARQUET_PAGE_BYTES * columns)))
+            tables.append(as_one_run(even_blocks(rows, nbytes / rows, 8 * size), lanes))
+    return join_blocks(tables)
