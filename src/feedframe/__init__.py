@@ -51,7 +51,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
     from feedframe.formats.csv import read_csv
-    from feedframe.formats.custom import from_source
+    from feedframe.formats.custom import Source, from_source
     from feedframe.formats.files import read_files, read_images
     from feedframe.formats.hdf5 import read_hdf
     from feedframe.formats.numpy import read_numpy
@@ -61,7 +61,6 @@ if _typing.TYPE_CHECKING:
     from feedframe.frame import Frame, concat
     from feedframe.order.blocks import Blocks
     from feedframe.schema import Dense, Ragged, Sparse
-    from feedframe.sources.source import Source
 else:
     _NAMES_IN = {
         "columns.ragged": "RaggedArray",
@@ -70,7 +69,7 @@ else:
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",
         "formats.csv": "read_csv",
-        "formats.custom": "from_source",
+        "formats.custom": "Source from_source",
         "formats.files": "read_files read_images",
         "formats.hdf5": "read_hdf",
         "formats.numpy": "read_numpy",
@@ -79,8 +78,7 @@ else:
         "formats.tfrecord": "read_tfrecord",
         "frame": "Frame concat",
         "schema": "Dense Ragged Sparse",
-        "sources.blocks": "Blocks",
-        "sources.source": "Source",
+        "order.blocks": "Blocks",
     }
 
     def __getattr__(name: str) -> object:

@@ -17,6 +17,11 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise SchemaError(f"{name} must be one of {listing(choices)}, not {value!r}.")
 
 
+def skips_bad_rows(on_error: str) -> bool:
+    check_choice("on_error", on_error, ("raise", "skip"))
+    return on_error == "skip"
+
+
 def check_integer(name: str, value: Any, least: int, most: int = 2**63 - 1) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
         bounds = f"at least {least}" if most >= 2**63 - 1 else f"from {least} to {most}"

@@ -28,7 +28,7 @@ from feedframe.plan import hash_split, passes
 from feedframe.plan.concat import Concat
 from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
 from feedframe.schema import Schema, as_schema, type_of, without_default
-from feedframe.sources.contract import Stored
+from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 from feedframe.writers import shards as writing
@@ -48,7 +48,7 @@ class Frame:
         self._plan = plan
 
     @classmethod
-    def _of(cls, source: Stored) -> Frame:
+    def _of(cls, source: BlockSource) -> Frame:
         return cls(Plan.of(source))
 
     def _then(self, step: Step) -> Frame:

@@ -11,7 +11,6 @@ from feedframe.plan import passes
 from feedframe.plan.reading import Reading
 from feedframe.plan.steps import Limit, Plan, Project
 from feedframe.schema import Schema, Unsupported
-from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 
 _FIRST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 5, 60, 40
@@ -23,8 +22,8 @@ def _usable(schema: Schema) -> list[str]:
 
 def _rows_to_show(plan: Plan) -> int:
     """All of a frame that is known to be short."""
-    bounds = [step.rows for step in (plan.source, *plan.steps) if isinstance(step, Memory | Limit)]
-    return _MOST_ROWS if any(bound <= _MOST_ROWS for bound in bounds) else _FIRST_ROWS
+    bounds = [plan.source.traits.rows_in_memory, *(step.rows for step in plan.steps if isinstance(step, Limit))]
+    return _MOST_ROWS if any(bound is not None and bound <= _MOST_ROWS for bound in bounds) else _FIRST_ROWS
 
 
 def _cells(plan: Plan) -> tuple[list[list[str]], str]:

@@ -63,7 +63,7 @@ def count(arguments: argparse.Namespace) -> None:
 def verify(arguments: argparse.Namespace) -> None:
     frame = usable(open_arguments(arguments).frame)
     rows = sum(passes.scan(frame._plan, frame.columns, lambda _, rows: rows, title="Verifying"))
-    if frame._plan.source._skips and rows < frame.count():
+    if frame._plan.source.traits.skips_bad_rows and rows < frame.count():
         raise DataError(f"Only {rows:,} of {frame.count():,} rows are sound.")
     print(f"All {rows:,} rows are sound.")
 

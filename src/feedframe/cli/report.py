@@ -65,7 +65,7 @@ def column_facts(name: str, type_: Any, summary: Summary | None) -> list[str]:
 
 
 def _facts(opened: Opened, rows: int) -> dict[str, str]:
-    files = list(opened.frame._plan.source._stored_files())
+    files = list(opened.frame._plan.source.traits.files)
     return {
         "Format": opened.format,
         "Files": f"{len(files):,}, of {_size(sum(file.size for file in files))}",

@@ -17,11 +17,12 @@ import pyarrow as pa
 from feedframe.columns.arrow import arrow_schema, from_arrow, record_batch
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import take
+from feedframe.digest import digest
 from feedframe.frame import Frame
 from feedframe.order.blocks import BlockTable
 from feedframe.plan import passes
 from feedframe.schema import Schema
-from feedframe.sources.source import Source
+from feedframe.sources.decoded import DecodedSource, Read
 
 _MOST_PILES = 64  # open at once
 
@@ -67,15 +68,21 @@ def _deal(
             yield pile
 
 
-class _Piles(Source):
+class _Piles(DecodedSource):
     def __init__(self, schema: Schema, piles: list[_Pile], seed: int) -> None:
         self.schema, self._piles, self._seed = schema, piles, seed
         self._first_rows = offsets_of([pile.rows for pile in piles])
 
-    def blocks(self, size: int) -> BlockTable:
+    def fingerprint(self) -> str:
+        return digest(self._seed, self._first_rows)
+
+    def open(self) -> Read:
+        return self._read
+
+    def find_blocks(self, size: int) -> BlockTable:
         return BlockTable([pile.rows for pile in self._piles], [pile.nbytes for pile in self._piles])
 
-    def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
+    def _read(self, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
         numbers = np.searchsorted(self._first_rows, [block.start for block in blocks]).tolist()
         table = pa.Table.from_batches([batch for number in numbers for batch in self._piles[number].batches()])
         orders = [np.random.default_rng([self._seed, n]).permutation(len(block)) for n, block in zip(numbers, blocks)]

@@ -224,6 +224,5 @@ def read_parquet(
         return _ParquetTable(file, partitions[file.path], types)
 
     options = list(partitions.values()) if keys else None
-    source = TableFiles("read_parquet", "Parquet", files, open_table, schema, schema_overrides, options)
-    source._columnar = not source._remote  # where each request has a price of its own
+    source = TableFiles("read_parquet", "Parquet", files, open_table, schema, schema_overrides, options, columnar=True)
     return Frame._of(source)

@@ -79,7 +79,7 @@ def on_executors(spark: Any, tasks: Sequence[Any], run: Callable[[Any], Iterator
 
 
 def data_frame(plan: Plan, spark: Any) -> Any:
-    if plan.source._in_memory:
+    if plan.source.traits.rows_in_memory is not None:
         raise SchemaError("This frame's rows are in this process. Use spark.createDataFrame(frame.to_arrow()).")
     schema = spark_schema(plan)
     return on_executors(

@@ -11,16 +11,15 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, Location, SchemaError
-from feedframe.io.files import File
 from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.plan import passes
 from feedframe.plan.reading import Program, Reading, Window
 from feedframe.plan.steps import Plan
-from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.contract import BlockSource, Load, Rows, Traits
 from feedframe.workers import Clock, Workers
 
 
-class Concat(Stored):
+class Concat(BlockSource):
     def __init__(self, plans: Sequence[Plan]) -> None:
         # A concat of concats is flattened, so that building one in a loop does not nest.
         self.plans: list[Plan] = [
@@ -37,10 +36,13 @@ class Concat(Stored):
                         f"Column {name!r} is {types[0]} in frame 0 but {types[1]} in frame {number}. "
                         "Make them agree with select, assign or cast."
                     )
-        self._skips = any(plan.source._skips for plan in self.plans)
-        self._filters = any(plan.last_filter is not None for plan in self.plans)
-        self._split_salts = tuple(salt for plan in self.plans for salt in plan.split_salts)
-        self._calls_user = any(plan.calls_user for plan in self.plans)
+        self.traits = Traits(
+            files=[file for plan in self.plans for file in plan.source.traits.files],
+            skips_bad_rows=any(plan.source.traits.skips_bad_rows for plan in self.plans),
+            drops_rows=any(plan.last_filter is not None for plan in self.plans),
+            calls_user=any(plan.calls_user for plan in self.plans),
+            split_salts=tuple(salt for plan in self.plans for salt in plan.split_salts),
+        )
 
     def __repr__(self) -> str:
         return f"concat({'; '.join(' -> '.join(map(repr, plan.steps)) for plan in self.plans)})"
@@ -48,31 +50,25 @@ class Concat(Stored):
     def fingerprint(self) -> str:
         return digest([(plan.source.fingerprint(), plan.fingerprint()) for plan in self.plans])
 
-    def _identity(self) -> str | None:
-        identities = [plan.identity() for plan in self.plans]
+    def cache_key(self) -> str | None:
+        identities = [plan.cache_key() for plan in self.plans]
         return None if None in identities else digest(identities)
 
-    def _stored_files(self) -> Sequence[File]:
-        return [file for plan in self.plans for file in plan.source._stored_files()]
-
-    def _may_skip(self, rows: Rows, positions: np.ndarray) -> np.ndarray:
-        assert isinstance(rows, _ConcatRows)
-        return rows.may_skip(positions)
-
-    def _prepare(self, workers: Workers) -> None:
+    def prepare(self, workers: Workers) -> BlockSource:
         for plan in self.plans:
             passes.prepare(plan, workers)
+        return self
 
     def _readings(self, size: int, columns: Sequence[str], workers: Workers) -> list[Reading]:
         return [Reading(plan, columns, size, workers) for plan in self.plans]
 
-    def _table(self, size: int, workers: Workers) -> BlockTable:
+    def block_table(self, size: int, workers: Workers) -> BlockTable:
         return join_blocks([reading.table for reading in self._readings(size, [], workers)])
 
-    def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
-        return _ConcatReader(self._readings(size, columns, workers))
+    def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
+        return _ConcatReader(self._readings(size, columns, workers)).load
 
-    def _stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
+    def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         for reading in self._readings(size, columns, workers):
             for window in reading.stream(most_bytes):
                 yield _ConcatRows([_Part(reading, window)])
@@ -94,14 +90,13 @@ class _ConcatReader:
         return _ConcatRows([_Part(r, r.load(share - first)) for r, share, first in parts if len(share)])
 
 
-class _ConcatRows:
+class _ConcatRows(Rows):
     def __init__(self, parts: list[_Part]) -> None:
         self._parts = parts
         self._firsts = offsets_of([len(part.window.numbers) for part in parts])
         self.count = int(self._firsts[-1])
         self.nbytes = int(sum(reading.program.row_bytes(window) * len(window.numbers) for reading, window in parts))
 
-    @property
     def kept(self) -> np.ndarray | None:
         if all(part.reading.plan.last_filter is None for part in self._parts):
             return None
@@ -130,7 +125,9 @@ class _ConcatRows:
         owners, allowed = np.searchsorted(self._firsts, positions, "right") - 1, np.zeros(len(positions), bool)
         for owner, (reading, window) in enumerate(self._parts):
             mine = owners == owner
-            allowed[mine] = reading.plan.source._may_skip(window.rows, positions[mine] - self._firsts[owner])
+            allowed[mine] = reading.plan.source.traits.skips_bad_rows & window.rows.may_skip(
+                positions[mine] - self._firsts[owner]
+            )
         return allowed
 
     def locate(self, position: int) -> Location:

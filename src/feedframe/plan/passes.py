@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 def prepare(plan: Plan, workers: Workers) -> None:
     """Works out, once, what steps need to know about the rows before them."""
-    plan.source._prepare(workers)
+    plan.source.prepare(workers)
     for number, step in enumerate(plan.steps):
         if isinstance(step, Limit) and step.stop is None:
             step.stop = _stop_after(plan.upto(number), step.rows, workers)
@@ -63,7 +63,7 @@ def _select(plan: Plan, workers: Workers) -> Selection | None:
         return builder.finish()
 
     if plan.steps[-1].selection is None:
-        key = plan.identity()
+        key = plan.cache_key()
         plan.steps[-1].selection = Selection(
             cache.cached(f"filter-{key}", build, workers.check_open) if key else build()
         )

@@ -14,7 +14,7 @@ from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.order.blocks import BlockTable
 from feedframe.plan.steps import Filter, Names, Plan, WithIndex
 from feedframe.schema import TEXT, Dense, depth_of, item_of
-from feedframe.sources.contract import Reader, Rows
+from feedframe.sources.contract import Load, Rows
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock, Workers
 
@@ -69,7 +69,7 @@ class Program:
                 step, outputs = self._plan.steps[number], self._needed[number]
                 if isinstance(step, WithIndex) and step.name in outputs:
                     columns[step.name] = self._index(number, window.numbers.at(positions))
-                elif isinstance(step, Filter) and self._plan.source._skips:
+                elif isinstance(step, Filter) and self._plan.source.traits.skips_bad_rows:
                     step.condition(columns, len(positions))
                 columns = step.apply(columns, outputs, len(positions))
         return {name: columns[name] for name in self.outputs}
@@ -92,7 +92,11 @@ class Program:
                 break
             except BadRows as bad:
                 faults = sorted(bad.faults, key=lambda fault: fault.row)
-                allowed = self._plan.source._may_skip(window.rows, wanted[[f.row for f in faults]]) & bad.skippable
+                allowed = (
+                    window.rows.may_skip(wanted[[f.row for f in faults]])
+                    & bad.skippable
+                    & self._plan.source.traits.skips_bad_rows
+                )
                 if not allowed.all():
                     raise DataError(_describe(window, wanted, faults[int(allowed.argmin())])) from None
                 first_reason = first_reason or _describe(window, wanted, faults[0])
@@ -128,20 +132,20 @@ class Reading:
     @cached_property
     def table(self) -> BlockTable:
         """The source's blocks, up to the plan's stop."""
-        table = self.plan.source._table(self._block_size, self._workers)
+        table = self.plan.source.block_table(self._block_size, self._workers)
         return table if self._stop is None else table.before(self._stop)
 
     @cached_property
-    def _reader(self) -> Reader:
-        return self.plan.source._reader(self._block_size, self.inputs, self._workers)
+    def _load(self) -> Load:
+        return self.plan.source.reader(self._block_size, self.inputs, self._workers)
 
     def load(self, blocks: np.ndarray) -> Window:
-        return Window(self._reader.load(blocks), RowNumbers.of(self.table, blocks))
+        return Window(self._load(blocks), RowNumbers.of(self.table, blocks))
 
     def stream(self, most_bytes: int) -> Iterator[Window]:
         """Windows from front to back. Record files need no index for this."""
         first, stop = 0, math.inf if self._stop is None else self._stop
-        pieces = self.plan.source._stream(self._block_size, self.inputs, most_bytes, self._workers)
+        pieces = self.plan.source.stream(self._block_size, self.inputs, most_bytes, self._workers)
         while first < stop and (rows := next(pieces, None)) is not None:
             yield Window(rows, RowNumbers([first], [min(rows.count, stop - first)]))
             first += rows.count
@@ -152,7 +156,7 @@ class Reading:
         kept: np.ndarray | None
         if self._selection is not None:
             kept = np.flatnonzero(self._selection.keeps(window.numbers.all()))
-        elif (kept := window.rows.kept) is not None:
+        elif (kept := window.rows.kept()) is not None:
             kept = kept[: np.searchsorted(kept, len(window.numbers))]
         for step, program in self._filters:
             slices = program.slices(window, np.arange(len(window.numbers)) if kept is None else kept)

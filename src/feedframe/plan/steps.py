@@ -14,7 +14,7 @@ from feedframe.errors import BadRows, DataError, SchemaError, no_such_column
 from feedframe.expr.tree import Bound, Node, column_name
 from feedframe.plan.selection import Selection
 from feedframe.schema import Dense, Schema, without_default
-from feedframe.sources.contract import Stored
+from feedframe.sources.contract import BlockSource
 
 Names = dict[str, None]  # an ordered set
 
@@ -48,7 +48,7 @@ class Step:
 
 
 class Scan(Step):
-    def __init__(self, source: Stored) -> None:
+    def __init__(self, source: BlockSource) -> None:
         self.source = source
         self.schema = {name: without_default(type_) for name, type_ in source.schema.items()}
 
@@ -186,7 +186,7 @@ class Plan:
     steps: tuple[Step, ...]  # a Scan, then the rest
 
     @classmethod
-    def of(cls, source: Stored) -> Plan:
+    def of(cls, source: BlockSource) -> Plan:
         return cls((Scan(source),))
 
     def then(self, step: Step) -> Plan:
@@ -196,7 +196,7 @@ class Plan:
         return Plan(self.steps[:count])
 
     @property
-    def source(self) -> Stored:
+    def source(self) -> BlockSource:
         return self.steps[0].source  # type: ignore[attr-defined]
 
     @property
@@ -209,7 +209,7 @@ class Plan:
     @property
     def last_filter(self) -> int | None:
         """The number of the last step that drops rows anywhere but at the end."""
-        return max(self.numbers_of(Filter), default=0 if self.source._filters else None)
+        return max(self.numbers_of(Filter), default=0 if self.source.traits.drops_rows else None)
 
     @property
     def stop(self) -> int | None:
@@ -220,20 +220,20 @@ class Plan:
     def split_salts(self) -> tuple[str | None, ...]:
         """Of the splits that the rows have been through."""
         return (
-            *self.source._split_salts,
+            *self.source.traits.split_salts,
             *(s for step in self.steps if isinstance(step, Filter) for s in step.split_salt),
         )
 
     @property
     def calls_user(self) -> bool:
-        return self.source._calls_user or bool(self.numbers_of(MapBatches))
+        return self.source.traits.calls_user or bool(self.numbers_of(MapBatches))
 
     def inputs(self, outputs: Iterable[str]) -> list[Names]:
         """The columns needed out of each step, for the last to give `outputs`."""
         needed = [dict.fromkeys(outputs)]
         for step in self.steps[:0:-1]:
             names = step.inputs(needed[-1])
-            if isinstance(step, Filter) and self.source._skips:
+            if isinstance(step, Filter) and self.source.traits.skips_bad_rows:
                 # A row that the filter could not judge has kept its slot, and must fail again when its turn comes.
                 names = names | dict.fromkeys(step.condition.inputs)
             needed.append(names)
@@ -242,7 +242,7 @@ class Plan:
     def fingerprint(self) -> str:
         return digest([step.key() for step in self.steps])
 
-    def identity(self) -> str | None:
+    def cache_key(self) -> str | None:
         """A cache key for what the plan computes; None if that could change unseen."""
-        source = None if self.calls_user else self.source._identity()
+        source = None if self.calls_user else self.source.cache_key()
         return source and digest(source, self.fingerprint())

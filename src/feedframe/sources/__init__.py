@@ -1,1 +1,1 @@
-"""What all formats share: the Source contract, files, and the two ways to hold a window (decoded, or as records)."""
+"""Where rows come from: the `contract`, and helpers that meet it for `records`, `tables` and `random_access`."""

@@ -3,77 +3,86 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from feedframe.columns.parts import Columns
 from feedframe.errors import Location
-from feedframe.io.files import File
+from feedframe.io.files import File, any_remote
 from feedframe.order.blocks import BlockTable
 from feedframe.schema import Schema
 from feedframe.sources.reads import consecutive, growing
 from feedframe.workers import Workers
 
 
-class Rows(Protocol):
+@dataclass(frozen=True)
+class Traits:
+    files: Sequence[File] = ()
+    skips_bad_rows: bool = False
+    drops_rows: bool = False  # its Rows have `kept`
+    calls_user: bool = False  # a user's function computes its columns
+    split_salts: tuple[str | None, ...] = ()  # of the splits that made these rows
+    rows_in_memory: int | None = None  # None if they are stored elsewhere
+
+    @cached_property
+    def remote(self) -> bool:
+        return any_remote(self.files)
+
+
+class Rows(ABC):
     """Some blocks, in memory. A row is addressed by its position among them."""
 
     count: int
     nbytes: int
 
-    @property
-    def kept(self) -> np.ndarray | None:
-        """The rising positions that the source itself keeps; None for all."""
-
+    @abstractmethod
     def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
-        """New arrays with those rows, in that order. Raises BadRows."""
+        """New arrays with those rows, in that order. Raises BadRows. Several threads call this at once."""
 
+    @abstractmethod
     def locate(self, position: int) -> Location: ...
 
-
-class Reader(Protocol):
-    """One pass over a source. It may hold open streams."""
-
-    def load(self, blocks: np.ndarray) -> Rows:
-        """`blocks` are rising block numbers."""
-
-
-class Stored(ABC):
-    """What a plan reads from."""
-
-    schema: Schema
-    _skips = False  # whether bad rows are skipped
-    _filters = False  # whether its Rows have `kept`
-    _remote = False
-    _in_memory = False
-    _split_salts: tuple[str | None, ...] = ()  # of splits that made these rows
-    _calls_user = False  # whether a user's function computes its columns
-
-    @abstractmethod
-    def fingerprint(self) -> str: ...
-
-    @abstractmethod
-    def _table(self, size: int, workers: Workers) -> BlockTable: ...
-
-    @abstractmethod
-    def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader: ...
-
-    def _prepare(self, workers: Workers) -> None:  # noqa: B027
-        """Called before each pass."""
-
-    def _may_skip(self, rows: Rows, positions: np.ndarray) -> np.ndarray:
-        return np.full(len(positions), self._skips)
-
-    def _stored_files(self) -> Sequence[File]:
-        return getattr(self, "files", ())
-
-    def _identity(self) -> str | None:
-        """A key that changes with anything that could change a value read; None if there is no such key."""
+    def kept(self) -> np.ndarray | None:
+        """The rising positions that the source itself keeps; None for all."""
         return None
 
-    def _stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
+    def may_skip(self, positions: np.ndarray) -> np.ndarray:
+        """Of a source that skips bad rows, which of these that goes for."""
+        return np.ones(len(positions), bool)
+
+
+Load = Callable[[np.ndarray], Rows]  # from rising block numbers
+
+
+class BlockSource(ABC):
+    """Rows in blocks. `size` is always the bytes that a block should take, and so chooses the table of blocks."""
+
+    schema: Schema
+    traits = Traits()
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that tells this data from other data, wherever it is stored. Saved states hold it."""
+
+    @abstractmethod
+    def block_table(self, size: int, workers: Workers) -> BlockTable: ...
+
+    @abstractmethod
+    def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
+        """For one pass, on one thread. It may hold open streams."""
+
+    def prepare(self, workers: Workers) -> BlockSource:
+        """The source to read from: this one, or for one that is made of plans, a copy with those prepared."""
+        return self
+
+    def cache_key(self) -> str | None:
+        """Text that changes with anything that could change a value read; None if there is no such text."""
+        return None
+
+    def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         """All rows, front to back."""
-        table, reader = self._table(size, workers), self._reader(size, columns, workers)
-        return map(reader.load, consecutive(table, 0, len(table), growing(most_bytes)))
+        table, load = self.block_table(size, workers), self.reader(size, columns, workers)
+        return map(load, consecutive(table, 0, len(table), growing(most_bytes)))

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedframe.arguments import check_choice
+from feedframe.arguments import skips_bad_rows
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, describe_fault
-from feedframe.io.files import File, any_remote, describe_files, fingerprint_files, identify_files
+from feedframe.io.files import File, describe_files, fingerprint_files, identify_files
 from feedframe.io.streams import Stream
 from feedframe.limits import Limit
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import record_blocks
-from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.sources.contract import BlockSource, Load, Rows, Traits
 from feedframe.sources.index import FileIndex, Index, build_index
 from feedframe.sources.reads import growing, read_tasks
 from feedframe.workers import Workers
@@ -37,9 +37,7 @@ class Origins(NamedTuple):
     shifts: Any  # offset in the file - offset in the window
 
 
-class RecordRows:
-    kept = None
-
+class RecordRows(Rows):
     def __init__(self, source: RecordSource, data: np.ndarray, starts: np.ndarray, ends: np.ndarray, origins: Origins):
         self._source, self.data, self.starts, self.ends, self.origins = source, data, starts, ends, origins
         self.count, self.nbytes = len(starts), len(data)
@@ -59,7 +57,9 @@ class RecordRows:
 
     def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
         # Whether a row is skipped must not depend on the columns selected.
-        decoded = self._source.decode(self, positions, list(self._source.schema) if self._source._skips else columns)
+        decoded = self._source.decode(
+            self, positions, list(self._source.schema) if self._source.traits.skips_bad_rows else columns
+        )
         return {name: decoded[name] for name in columns}
 
     def locate(self, position: int) -> Location:
@@ -68,7 +68,7 @@ class RecordRows:
         return self._source.location(file, number, int(self.starts[position]) + shift)
 
 
-class RecordSource(Stored):
+class RecordSource(BlockSource):
     """A subclass says how to open a file, find its records and decode them."""
 
     name: str  # the function that users call
@@ -76,9 +76,7 @@ class RecordSource(Stored):
     footer = 0  # records at the end of each file that are not rows
 
     def __init__(self, files: Sequence[File], on_error: str) -> None:
-        check_choice("on_error", on_error, ("raise", "skip"))
-        self.files = files
-        self._skips, self._remote = on_error == "skip", any_remote(files)
+        self.files, self.traits = files, Traits(files, skips_bad_rows(on_error))
         self._indexes: dict[int, Index] = {}
 
     @abstractmethod
@@ -116,9 +114,9 @@ class RecordSource(Stored):
     def fingerprint(self) -> str:
         return fingerprint_files(self.files)
 
-    def _identity(self) -> str | None:
+    def cache_key(self) -> str | None:
         framings = [self.framing(file) for file in range(len(self.files))]
-        return identify_files(self.files, self.name, framings, self.decoding(), self.schema, self._skips)
+        return identify_files(self.files, self.name, framings, self.decoding(), self.schema, self.traits.skips_bad_rows)
 
     def scan(self, file: int, sizes: Iterator[int], stream: Stream | None = None) -> Iterator[RecordRows]:
         """The file's records, front to back, in pieces of about `sizes` bytes."""
@@ -150,7 +148,7 @@ class RecordSource(Stored):
             if rows and len(starts):
                 yield rows
 
-    def _stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
+    def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         sizes = growing(most_bytes // 4)  # tiny records take several times their size in offsets
         for file in range(len(self.files)):
             pieces = self.scan(file, sizes)
@@ -162,12 +160,12 @@ class RecordSource(Stored):
                 yield rows
 
     def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[int], None]) -> FileIndex:
-        stream, piece_bytes = self.open(file), _SCAN_BYTES * (8 if self._remote else 1)
+        stream, piece_bytes = self.open(file), _SCAN_BYTES * (8 if self.traits.remote else 1)
 
         def spans() -> Iterator[tuple[np.ndarray, int]]:
             for rows in self.scan(file, itertools.repeat(piece_bytes), stream):
                 workers.check_open()
-                if rows.first_damaged >= 0 and not self._skips:
+                if rows.first_damaged >= 0 and not self.traits.skips_bad_rows:
                     try:
                         rows.take(np.array([rows.first_damaged]), [])
                     except BadRows as bad:
@@ -186,17 +184,17 @@ class RecordSource(Stored):
         if size not in self._indexes:
             self._indexes[size] = build_index(
                 self.files,
-                lambda file: (self.name, self.framing(file), self.footer, self._skips, size),
+                lambda file: (self.name, self.framing(file), self.footer, self.traits.skips_bad_rows, size),
                 lambda file, advance: self._index_file(file, size, workers, advance),
                 workers,
             )
         return self._indexes[size]
 
-    def _table(self, size: int, workers: Workers) -> BlockTable:
+    def block_table(self, size: int, workers: Workers) -> BlockTable:
         return self._index(size, workers).table
 
-    def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
-        return _RecordReader(self, self._index(size, workers), workers)
+    def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
+        return _RecordReader(self, self._index(size, workers), workers).load
 
 
 class _RecordReader:
@@ -221,7 +219,7 @@ class _RecordReader:
                     raise source.files[file].changed()
                 starts[rows], ends[rows] = found_starts, found_ends
 
-        with self._workers.for_io(remote=source._remote) as workers:
+        with self._workers.for_io(remote=source.traits.remote) as workers:
             workers.map(read, read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
         for file in list(self._streams)[: -2 * table.lanes]:
             del self._streams[file]

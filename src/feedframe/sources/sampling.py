@@ -26,7 +26,9 @@ Resync = Callable[[RecordRows, np.ndarray], int | None]
 def sample_records(source: RecordSource, resync: Resync) -> Iterator[RecordRows]:
     """Pieces from the middle of a file are a guess: their record numbers are unknown, and start at -1."""
     files = [number for number, file in enumerate(source.files) if file.size]
-    if sum(source.files[number].size for number in files) <= _SMALL_BYTES and (not source._remote or len(files) <= 64):
+    if sum(source.files[number].size for number in files) <= _SMALL_BYTES and (
+        not source.traits.remote or len(files) <= 64
+    ):
         total = 0
         for rows in itertools.chain.from_iterable(source.scan(file, itertools.repeat(4 << 20)) for file in files):
             yield rows

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol, Self
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns, offsets_of
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location
-from feedframe.io.files import File, any_remote, blaming, describe_files, fingerprint_files, identify_files
+from feedframe.io.files import File, blaming, describe_files, fingerprint_files, identify_files
 from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
-from feedframe.sources.source import Source
+from feedframe.sources.contract import Traits
+from feedframe.sources.decoded import DecodedSource, Read
 from feedframe.workers import map_files
 
 Cursors = dict[Any, Any]  # what one pass keeps open between reads, the least recently used first
@@ -50,7 +51,7 @@ def _common_type(first: Any, second: Any) -> Any:
     return None
 
 
-class TableFiles(Source):
+class TableFiles(DecodedSource):
     def __init__(
         self,
         name: str,
@@ -60,16 +61,19 @@ class TableFiles(Source):
         schema: Schema | None,
         overrides: Schema | None,
         options: Any = None,
+        *,
+        columnar: bool = False,
     ) -> None:
+        """`name` is the function that users call, and `options` those of its arguments that decide the values."""
         self._name, self._format, self.files, self._options = name, format_name, files, options
-        self._remote = any_remote(files)
-        self._cursors: Cursors = {}
+        self.traits = Traits(files)
+        self.reads_by_column = columnar and not self.traits.remote  # where each request has a price of its own
 
         def table_of(file: File) -> Table:
             with blaming(file, format_name):
                 return open_table(file)
 
-        self._parts = map_files(table_of, files, remote=self._remote)
+        self._parts = map_files(table_of, files, remote=self.traits.remote)
         self._first_rows = offsets_of([table.rows for table in self._parts])
         given = {*(schema or ()), *(overrides or ())}
         self.schema = choose_schema(self._stored_schema(lambda n: n not in given and schema is None), schema, overrides)
@@ -102,41 +106,39 @@ class TableFiles(Source):
     def __repr__(self) -> str:
         return f"{self._name}({describe_files(self.files)})"
 
-    def blocks(self, size: int) -> BlockTable:
+    def find_blocks(self, size: int) -> BlockTable:
         tables = []
         for file, table in zip(self.files, self._parts):
             with blaming(file, self._format):
                 tables += [table.blocks(size)] if table.rows else []
         return join_blocks(tables)
 
-    def open(self) -> Self:
-        opened = copy.copy(self)
-        opened._cursors = {}
-        return opened
+    def open(self) -> Read:
+        return partial(self._read, {})
 
     def _file_of(self, row: Any) -> Any:
         return np.searchsorted(self._first_rows, row, "right") - 1
 
-    def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
+    def _read(self, cursors: Cursors, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
         pieces, passed = [], 0
         owners = self._file_of([block.start for block in blocks]).tolist()
         for number, group in itertools.groupby(zip(owners, blocks), key=lambda pair: pair[0]):
             first = int(self._first_rows[number])
             ranges = [range(block.start - first, block.stop - first) for _, block in group]
             try:
-                pieces.append(self._read_file(number, ranges, columns))
+                pieces.append(self._read_file(number, ranges, columns, cursors))
             except BadRows as bad:
                 raise BadRows(fault._replace(row=fault.row + passed) for fault in bad.faults) from None
             passed += sum(map(len, ranges))
-        for key in list(self._cursors)[:-_MOST_CURSORS]:
-            self._cursors.pop(key, None)
+        for key in list(cursors)[:-_MOST_CURSORS]:
+            cursors.pop(key, None)
         return {name: column_rows.concat([piece[name] for piece in pieces]) for name in columns}
 
-    def _read_file(self, number: int, ranges: list[range], columns: Sequence[str]) -> Columns:
+    def _read_file(self, number: int, ranges: list[range], columns: Sequence[str], cursors: Cursors) -> Columns:
         table, rows = self._parts[number], sum(map(len, ranges))
         wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
         with blaming(self.files[number], self._format):
-            found = table.read(ranges, wanted, self._cursors) if wanted else {}
+            found = table.read(ranges, wanted, cursors) if wanted else {}
         results = {}
         for name in columns:
             type_ = self.schema[name]
@@ -156,7 +158,7 @@ class TableFiles(Source):
     def fingerprint(self) -> str:
         return digest(fingerprint_files(self.files), self._options)
 
-    def _identity(self) -> str | None:
+    def cache_key(self) -> str | None:
         return identify_files(self.files, self._name, self._options, self.schema)
 
 

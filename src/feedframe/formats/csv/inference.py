@@ -135,7 +135,7 @@ def infer_source(
     if options.skip_empty_rows is None and sample.empty_row:
         remedy = "To keep them as rows of missing values, pass skip_empty_rows=False; to silence this, True."
         warn(f"{sample.empty_row} has nothing but delimiters, and such lines are left out. {remedy}")
-    columns = [SampledColumn(sample, name, options, raw._skips) for name in untyped]
+    columns = [SampledColumn(sample, name, options, raw.traits.skips_bad_rows) for name in untyped]
     for column in columns:
         if column.counts[WORD]:
             column.check_text()

@@ -30,7 +30,7 @@ class Sample:
             if faults:
                 if rows.is_guess:
                     continue
-                if not source._skips:
+                if not source.traits.skips_bad_rows:
                     raise DataError(describe_fault(rows.locate(faults[0].row), faults[0]))
                 positions = np.delete(positions, [fault.row for fault in faults])
                 decoded, _ = source.decode_fields(rows, positions, names, True)

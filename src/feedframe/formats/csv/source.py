@@ -111,12 +111,12 @@ class CsvSource(RecordSource):
         records, spelling = rows.records(positions), self.options.spelling()
         decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
         for row, _, code, _ in faults:
-            if code == "quote" and self._skips and not rows.is_guess:
+            if code == "quote" and self.traits.skips_bad_rows and not rows.is_guess:
                 _refuse_swallowed_lines(rows, positions[row])
         return decoded, [self._describe(*f, columns, shapes[shape_of[f[0]] if len(shape_of) else 0]) for f in faults]
 
     def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
-        decoded, faults = self.decode_fields(rows, positions, columns, self._skips)
+        decoded, faults = self.decode_fields(rows, positions, columns, self.traits.skips_bad_rows)
         if faults:
             raise BadRows(faults)
         results = {}

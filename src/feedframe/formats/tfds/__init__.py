@@ -88,7 +88,7 @@ class _Shards(ExampleSource):
         return self._lengths[file]
 
     def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
-        if records != self._lengths[file] and not self._skips and not (last and last.first_damaged >= 0):
+        if records != self._lengths[file] and not self.traits.skips_bad_rows and not (last and last.first_damaged >= 0):
             problem = f"has {records:,} records, but dataset_info.json says {self._lengths[file]:,}"
             raise DataError(
                 f'{self.files[file]} {problem}. Copy it again, or pass on_error="skip" to read what is there.'

@@ -55,7 +55,7 @@ def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _S
             # Damage is reported when its turn comes. What the records are, though, decides what to do now.
             if code == "sequence":
                 raise OtherRecords(message, "sequence_example")
-            if code == "malformed" and not source._skips:
+            if code == "malformed" and not source.traits.skips_bad_rows:
                 raise OtherRecords(message) if 2 * len(faults) > rows.count else DataError(message)
         for raw_key, in_lists, first_rows, least, most in features:
             try:

@@ -50,7 +50,7 @@ class TFRecordSource(RecordSource):
 
     def open(self, file: int) -> Stream:
         stored = self.files[file]
-        on_damage = b"\xff" * 16 if self._skips else None  # reads as one damaged record
+        on_damage = b"\xff" * 16 if self.traits.skips_bad_rows else None  # reads as one damaged record
         head = open_stream(stored, on_damage).read(magic.HEAD_BYTES).tobytes()
         if magic.kind_of_content(head) != "tfrecord":
             magic.refuse_other_format(stored, head, "tfrecord")
@@ -72,7 +72,7 @@ class TFRecordSource(RecordSource):
         return "bytes"
 
     def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
-        decoded, faults = _native.decode_payloads(rows.records(positions), self._skips)
+        decoded, faults = _native.decode_payloads(rows.records(positions), self.traits.skips_bad_rows)
         if faults:
             raise BadRows(describe_faults(faults))
         return {"record": from_parts(parts_of(decoded[0], "bytes"))}
@@ -142,7 +142,7 @@ class ExampleSource(TFRecordSource):
         specs = [self._specs[name] for name in wanted]
         specs += [(*spec[:2], 0, 0) for name, spec in self._specs.items() if name not in wanted]
         decoded, faults = _native.decode_examples(
-            rows.records(positions), specs, self._sequence, self._strict, self._skips
+            rows.records(positions), specs, self._sequence, self._strict, self.traits.skips_bad_rows
         )
         if faults:
             raise BadRows(self._describe(fault, columns) for fault in faults)

@@ -1,20 +1,18 @@
-"""The public Source, for formats that decode as they read, and the windows made of what it returns."""
+"""Sources that decode as they read, so that a window holds columns."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns
-from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location, describe_fault
-from feedframe.order.blocks import Blocks, BlockTable
-from feedframe.sources.contract import Reader, Rows, Stored
+from feedframe.order.blocks import BlockTable
+from feedframe.sources.contract import BlockSource, Load, Rows
 from feedframe.sources.reads import RowNumbers, read_tasks
 from feedframe.workers import Workers
 
@@ -22,61 +20,37 @@ _TASK_BYTES = 16 << 20  # of one read, which is in memory twice until it is copi
 _GROUP_BYTES = 3 << 20
 
 
-class Source(Stored):
-    """A format, for `from_source`. It says what blocks there are and reads them; it knows nothing of shuffling.
+Read = Callable[[Sequence[range], Sequence[str]], Columns]  # these blocks' rows end to end, of these columns
 
-    Set `schema`, a dict from names to column types, and write `blocks` and `read`.
-    """
 
-    _columnar = False  # whether reading some of a block's columns costs only their share
+class DecodedSource(BlockSource):
+    reads_by_column = False  # whether some of a block's columns cost only their share
 
     @abstractmethod
-    def blocks(self, size: int) -> Blocks:
-        """The table of blocks. Shuffling is best when each is about `size` bytes."""
+    def find_blocks(self, size: int) -> BlockTable: ...
 
     @abstractmethod
-    def read(self, blocks: Sequence[range], columns: Sequence[str]) -> Mapping[str, Any]:
-        """An array per column, with the rows of these blocks end to end. Several threads call this at once.
-
-        Each block is given as its range of row numbers, and they come in rising order.
-        """
-
-    def open(self) -> Self:
-        """What `read` is called on during one pass. Return a copy if reading keeps a position."""
-        return self
+    def open(self) -> Read:
+        """For one pass. Several threads call the result at once, each with rising ranges of row numbers."""
 
     def locate(self, row: int) -> Location:
-        """Where that row is stored, for error messages and `Frame.locate`."""
         return Location(None, row)
-
-    def fingerprint(self) -> str:
-        """Text that tells this data from other data, wherever it is stored. A saved loader state must match it."""
-        table = self.blocks(1 << 20)
-        return digest(type(self).__name__, table.rows, table.nbytes)
-
-    def __repr__(self) -> str:
-        return type(self).__name__
 
     @cached_property
     def _tables(self) -> dict[int, BlockTable]:
         return {}
 
-    def _table(self, size: int, workers: Workers) -> BlockTable:
+    def block_table(self, size: int, workers: Workers) -> BlockTable:
         if size not in self._tables:
-            blocks = self.blocks(size)
-            self._tables[size] = BlockTable(blocks.rows, blocks.nbytes, blocks.continues, lanes=blocks.lanes)
+            self._tables[size] = self.find_blocks(size)
         return self._tables[size]
 
-    def _reader(self, size: int, columns: Sequence[str], workers: Workers) -> Reader:
-        return _TableReader(self.open(), self._table(size, workers), columns, workers)
+    def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
+        return _DecodingReader(self, self.block_table(size, workers), columns, workers).load
 
 
-class _TableRows:
-    """Rows that are already decoded."""
-
-    kept = None
-
-    def __init__(self, source: Source, columns: Columns, numbers: RowNumbers) -> None:
+class _DecodedRows(Rows):
+    def __init__(self, source: DecodedSource, columns: Columns, numbers: RowNumbers) -> None:
         self._source, self._columns, self._numbers = source, columns, numbers
         self.count = len(numbers)
         self.nbytes = sum(column.nbytes for column in columns.values())
@@ -112,10 +86,11 @@ class _Assembly:
         return whole if in_place else column_rows.concat(pieces)
 
 
-class _TableReader:
-    def __init__(self, source: Source, table: BlockTable, columns: Sequence[str], workers: Workers) -> None:
+class _DecodingReader:
+    def __init__(self, source: DecodedSource, table: BlockTable, columns: Sequence[str], workers: Workers) -> None:
         self._source, self._table, self._columns, self._workers = source, table, columns, workers
-        self._by_column = source._columnar and not table.continues.any()  # or each group would keep a position
+        self._read = source.open()
+        self._by_column = source.reads_by_column and not table.continues.any()  # or each group would keep a position
 
     def _column_groups(self, blocks: np.ndarray) -> list[Sequence[str]]:
         """Large blocks are read a few columns at a time where that is no more work, to keep less in memory twice."""
@@ -132,7 +107,7 @@ class _TableReader:
             ranges = list(map(range, firsts.tolist(), (firsts + numbers.counts[task]).tolist()))
             for names in self._column_groups(blocks[task]):
                 try:
-                    pieces = dict(self._source.read(ranges, names))
+                    pieces = self._read(ranges, names)
                 except BadRows as bad:
                     place = self._source.locate(int(numbers.at(start + bad.faults[0].row)))
                     raise DataError(describe_fault(place, bad.faults[0])) from None
@@ -140,7 +115,7 @@ class _TableReader:
                     columns[name].put(start, pieces.pop(name))
 
         if columns:
-            with self._workers.for_io(remote=self._source._remote) as workers:
+            with self._workers.for_io(remote=self._source.traits.remote) as workers:
                 share = int(self._table.weights(blocks).sum()) // workers.threads + 1
                 workers.map(read, read_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
-        return _TableRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)
+        return _DecodedRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)
