@@ -77,7 +77,7 @@ def test_a_damaged_stale_or_unusable_cache_changes_nothing(tmp_path, cache_folde
 
 def test_the_cache_spares_a_second_process_the_scan(tmp_path, cache_folder):
     write_numbers(path := tmp_path / "a.csv", range(4000))
-    code = "f = ff.read_csv(sys.argv[1]); type(f._plan.source).scan = None; print(f.count())"
+    code = "f = ff.read_csv(sys.argv[1]); type(f._plan.source.container).scan = None; print(f.count())"
     assert ff.read_csv(path).count() == int(run_code(code, path)) == 4000
 
 

@@ -6,12 +6,12 @@ The sample depends on the files alone, and never on the cache.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from feedframe.io.files import spread_sample
-from feedframe.sources.records import Origins, RecordRows, RecordSource
+from feedframe.io.files import any_remote, spread_sample
+from feedframe.sources.containers import Container, Origins, Records
 
 _SMALL_BYTES = 16 << 20  # as stored
 _MOST_INFLATED_BYTES = 256 << 20
@@ -19,44 +19,41 @@ _FILES = 16
 _PLACES = 32
 _PLACE_BYTES = 1 << 18
 
-# Where the first record starts in bytes from the middle of a file, after that file's head; None if it cannot tell.
-Resync = Callable[[RecordRows, np.ndarray], int | None]
 
-
-def sample_records(source: RecordSource, resync: Resync) -> Iterator[RecordRows]:
+def sample_records(container: Container) -> Iterator[Records]:
     """Pieces from the middle of a file are a guess: their record numbers are unknown, and start at -1."""
-    files = [number for number, file in enumerate(source.files) if file.size]
-    if sum(source.files[number].size for number in files) <= _SMALL_BYTES and (
-        not source.traits.remote or len(files) <= 64
+    files = [number for number, file in enumerate(container.files) if file.size]
+    if sum(container.files[number].size for number in files) <= _SMALL_BYTES and (
+        not any_remote(container.files) or len(files) <= 64
     ):
         total = 0
-        for rows in itertools.chain.from_iterable(source.scan(file, itertools.repeat(4 << 20)) for file in files):
+        for rows in itertools.chain.from_iterable(container.scan(file, itertools.repeat(4 << 20)) for file in files):
             yield rows
-            if (total := total + rows.nbytes) > _MOST_INFLATED_BYTES:
+            if (total := total + len(rows.data)) > _MOST_INFLATED_BYTES:
                 return
         return
     chosen = [files[number] for number in spread_sample(len(files), _FILES)]
     places = _PLACES // len(chosen)
     for file in chosen:
-        stream = source.open(file)
+        stream = container.open(file)
         head_bytes = _PLACE_BYTES * (1 if stream.enterable else places)
         count = 0
-        for head in source.scan(file, itertools.repeat(head_bytes), stream):
+        for head in container.scan(file, itertools.repeat(head_bytes), stream):
             yield head
             if (count := count + head.count) >= 16:  # of large records, too, it takes several to see what varies
                 break
-        size, read = source.files[file].size, stream.position
+        size, read = container.files[file].size, stream.position
         if count and stream.enterable and size > read:
             offsets = {max(read, (size - _PLACE_BYTES) * place // (places - 1)) for place in range(1, places)}
-            yield from filter(None, (_probe(source, file, offset, head, resync) for offset in sorted(offsets)))
+            yield from filter(None, (_probe(container, file, offset, head) for offset in sorted(offsets)))
 
 
-def _probe(source: RecordSource, file: int, offset: int, head: RecordRows, resync: Resync) -> RecordRows | None:
-    data = source.files[file].read(offset, _PLACE_BYTES)
-    if (start := resync(head, data)) is None:
+def _probe(container: Container, file: int, offset: int, head: Records) -> Records | None:
+    data = container.files[file].read(offset, _PLACE_BYTES)
+    if (start := container.resync(head, data)) is None:
         return None
-    at_end = offset + len(data) == source.files[file].size
-    starts, ends, _, _ = source.split(file, data, np.array([start, len(data)]), at_end)
-    if (count := len(starts) - source.footer) <= 0:
+    at_end = offset + len(data) == container.files[file].size
+    starts, ends, _, _ = container.find_records(file, data, np.array([start, len(data)]), at_end)
+    if (count := len(starts) - container.footer) <= 0:
         return None
-    return RecordRows(source, data, starts[:count], ends[:count], Origins([0], [file], [-1], [offset]))
+    return Records(container, data, starts[:count], ends[:count], Origins([0], [file], [-1], [offset]))

@@ -1,10 +1,11 @@
-"""CSV files: `layout` finds the table in a file, `inference` its types, and `source` reads it."""
+"""CSV files: `layout` finds the table, `container` its rows, `inference` their types, and `payload` decodes them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from feedframe.arguments import skips_bad_rows
 from feedframe.formats.csv.inference import infer_source
 from feedframe.formats.csv.layout import find_layouts
 from feedframe.formats.csv.options import Options
@@ -66,4 +67,5 @@ def read_csv(
     given = as_schema(schema) | as_schema(schema_overrides, "schema_overrides")
     files = find_files(paths, storage_options)
     layouts = find_layouts(files, options, list(given) if schema is not None else None)
-    return Frame._of(infer_source(files, layouts, options, on_error, given, complete=schema is not None))
+    skips = skips_bad_rows(on_error)
+    return Frame._of(infer_source(files, layouts, options, skips, given, complete=schema is not None))

@@ -11,8 +11,8 @@ from feedframe import _native
 from feedframe.columns.parts import text_buffers, to_parts
 from feedframe.errors import BadRows, DataError, listing
 from feedframe.formats.csv.options import Options
+from feedframe.formats.csv.payload import as_text
 from feedframe.formats.csv.sample import Sample
-from feedframe.formats.csv.source import as_text
 from feedframe.schema import Dense
 
 NULL, NULL_WORD, INTEGER, HUGE_INTEGER, ZERO_PADDED, REAL, TRUTH, WORD = range(8)  # the native FieldClass

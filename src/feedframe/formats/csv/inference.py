@@ -13,13 +13,15 @@ import pyarrow as pa
 from feedframe.columns.parts import text_buffers
 from feedframe.errors import no_such_column, warn
 from feedframe.formats.csv import dates
+from feedframe.formats.csv.container import CsvFiles
 from feedframe.formats.csv.fields import INTEGER, REAL, WORD, ZERO_PADDED, SampledColumn
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import Options
+from feedframe.formats.csv.payload import CsvFields
 from feedframe.formats.csv.sample import Sample
-from feedframe.formats.csv.source import CsvSource
 from feedframe.io.files import File
 from feedframe.schema import Dense, Schema, kind_of
+from feedframe.sources.records import RecordSource
 
 
 def _settle_decimal_mark(columns: Sequence[SampledColumn], given: Schema, delimiters: set[int]) -> bool:
@@ -120,22 +122,21 @@ def _settle_dates(
 
 
 def infer_source(
-    files: Sequence[File], layouts: Sequence[Layout], options: Options, on_error: str, given: Schema, *, complete: bool
-) -> CsvSource:
+    files: Sequence[File], layouts: Sequence[Layout], options: Options, skips: bool, given: Schema, *, complete: bool
+) -> RecordSource:
     """`given` holds some of the types or, if `complete`, all that are wanted."""
     stored = dict.fromkeys(name for names in dict.fromkeys(layout.names for layout in layouts) for name in names)
     for name, type_ in given.items():
         if name not in stored and stored and getattr(type_, "default", None) is None:
             raise no_such_column(name, stored)
     names = list(given if complete else {**stored, **given})
-    CsvSource(files, layouts, options, on_error, given, {}, ())  # refuses types that no field can hold
+    CsvFields(container := CsvFiles(files, layouts, options), given, {}, ())  # refuses types that no field can hold
     untyped = [name for name in names if name not in given or kind_of(given[name].dtype) in "fM"]
-    raw = CsvSource(files, layouts, options, on_error, dict.fromkeys(untyped, Dense("bytes")), {}, ())
-    sample = Sample(raw)
+    sample = Sample(container, untyped, skips)
     if options.skip_empty_rows is None and sample.empty_row:
         remedy = "To keep them as rows of missing values, pass skip_empty_rows=False; to silence this, True."
         warn(f"{sample.empty_row} has nothing but delimiters, and such lines are left out. {remedy}")
-    columns = [SampledColumn(sample, name, options, raw.traits.skips_bad_rows) for name in untyped]
+    columns = [SampledColumn(sample, name, options, skips) for name in untyped]
     for column in columns:
         if column.counts[WORD]:
             column.check_text()
@@ -151,4 +152,5 @@ def infer_source(
     }
     schema = {name: given[name] if name in given else inferred[name] for name in names}
     spellings = {name: spelling for name, (spelling, _) in found.items()}
-    return CsvSource(files, layouts, options, on_error, schema, spellings, inferred)
+    container = CsvFiles(files, layouts, options)
+    return RecordSource("read_csv", container, CsvFields(container, schema, spellings, inferred), skips)

@@ -11,30 +11,32 @@ from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
 from feedframe.columns.parts import offsets_of
 from feedframe.errors import DataError, Fault, Location, describe_fault
-from feedframe.formats.csv.source import CsvSource
-from feedframe.sources.records import RecordRows
+from feedframe.formats.csv.container import CsvFiles
+from feedframe.formats.csv.payload import CsvFields
+from feedframe.schema import Dense
+from feedframe.sources.containers import Records
 from feedframe.sources.sampling import sample_records
 
 
 class Sample:
     """The sampled fields of every column, as bytes."""
 
-    def __init__(self, source: CsvSource) -> None:
-        self._pieces: list[tuple[RecordRows, np.ndarray]] = []
+    def __init__(self, files: CsvFiles, names: list[str], skips: bool) -> None:
+        self._pieces: list[tuple[Records, np.ndarray]] = []
         self.empty_row: Location | None = None
-        names = list(source.schema)
+        fields = CsvFields(files, dict.fromkeys(names, Dense("bytes")), {}, ())
         arrays: list[list[pa.Array]] = [[] for _ in names]
-        for rows in sample_records(source, _resync):
+        for rows in sample_records(files):
             positions = np.arange(rows.count)
-            decoded, faults = source.decode_fields(rows, positions, names, True)
+            decoded, faults = fields.decode_fields(rows, positions, names, True, skips)
             if faults:
                 if rows.is_guess:
                     continue
-                if not source.traits.skips_bad_rows:
+                if not skips:
                     raise DataError(describe_fault(rows.locate(faults[0].row), faults[0]))
                 positions = np.delete(positions, [fault.row for fault in faults])
-                decoded, _ = source.decode_fields(rows, positions, names, True)
-            self.empty_row = self.empty_row or _find_empty_row(source, rows)
+                decoded, _ = fields.decode_fields(rows, positions, names, True, skips)
+            self.empty_row = self.empty_row or _find_empty_row(files, rows)
             self._pieces.append((rows, positions))
             for pieces, column in zip(arrays, decoded):
                 pieces.append(casting.flat_arrow(parts_of(column, "bytes")))
@@ -49,22 +51,11 @@ class Sample:
         return DataError(describe_fault(rows.locate(positions[row - self._firsts[piece]]), Fault(row, message, name)))
 
 
-def _find_empty_row(source: CsvSource, rows: RecordRows) -> Location | None:
+def _find_empty_row(files: CsvFiles, rows: Records) -> Location | None:
     """A line of nothing but delimiters, which the scan has passed over."""
     file, gaps = rows.origins.files[0], np.append(rows.starts[1:], len(rows.data)) - rows.ends
-    line = re.compile(rb"[\r\n]( *%b)+ *(?=[\r\n])" % re.escape(bytes([source.layouts[file].dialect.delimiter])))
+    line = re.compile(rb"[\r\n]( *%b)+ *(?=[\r\n])" % re.escape(bytes([files.layouts[file].dialect.delimiter])))
     for row in np.flatnonzero(gaps > 2)[-1000:]:
         if found := line.search(rows.data.data, rows.ends[row], rows.ends[row] + min(gaps[row], 1 << 16)):
-            return source.location(file, None, rows.origins.shifts[0] + found.start() + 1)
+            return files.location(file, None, rows.origins.shifts[0] + found.start() + 1)
     return None
-
-
-def _resync(head: RecordRows, data: np.ndarray) -> int | None:
-    """After the next line end, unless the file has line ends within quotes."""
-    text = head.data[: head.ends[-1]]
-    ends = np.flatnonzero((text == ord("\n")) | (text == ord("\r")))
-    records = np.searchsorted(head.starts, ends, "right") - 1
-    if ((records >= 0) & (ends < head.ends[records])).any():
-        return None
-    found = re.search(rb"[\r\n]", data.data)
-    return found and found.end()

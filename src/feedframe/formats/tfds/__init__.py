@@ -8,14 +8,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from feedframe.arguments import skips_bad_rows
 from feedframe.errors import DataError, SchemaError, listing, reason_of
 from feedframe.expr import col
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
-from feedframe.formats.tfrecord.source import ExampleSource, Feature
+from feedframe.formats.tfrecord.container import TFRecordFiles
+from feedframe.formats.tfrecord.payloads import Examples
 from feedframe.frame import Frame, concat
 from feedframe.io.files import File
 from feedframe.io.paths import Path, find_files, store_of
-from feedframe.sources.records import RecordRows
+from feedframe.sources.containers import Records
+from feedframe.sources.records import RecordSource
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _SPLIT = re.compile(r"\s*(?P<name>[\w.-]+)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?\s*")
@@ -77,18 +80,18 @@ class _Folder:
         return paths
 
 
-class _Shards(ExampleSource):
+class _Shards(TFRecordFiles):
     """A slice of a split is worked out from the stated lengths, so they must be true."""
 
-    def __init__(self, files: list[File], on_error: str, features: Mapping[str, Feature], lengths: list[int]) -> None:
-        super().__init__(files, on_error, features)
+    def __init__(self, files: list[File], skips: bool, lengths: list[int]) -> None:
+        super().__init__(files, skips)
         self._lengths = lengths
 
-    def framing(self, file: int) -> Any:
+    def key(self, file: int) -> Any:
         return self._lengths[file]
 
-    def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
-        if records != self._lengths[file] and not self.traits.skips_bad_rows and not (last and last.first_damaged >= 0):
+    def check_end(self, file: int, records: int, last: Records | None) -> None:
+        if records != self._lengths[file] and not self.skips and not (last and last.first_damaged >= 0):
             problem = f"has {records:,} records, but dataset_info.json says {self._lengths[file]:,}"
             raise DataError(
                 f'{self.files[file]} {problem}. Copy it again, or pass on_error="skip" to read what is there.'
@@ -144,7 +147,8 @@ def read_tfds(
         if not (match := _SPLIT.fullmatch(part)) or match["name"] not in splits:
             raise SchemaError(f"There is no split {part!r}. The splits are {listing(splits)}.")
         shards, lengths = splits[match["name"]]
-        frame = Frame._of(_Shards(find_files(shards, storage_options), on_error, columns.features, lengths))
+        files = _Shards(find_files(shards, storage_options), skips_bad_rows(on_error), lengths)
+        frame = Frame._of(RecordSource("read_tfrecord", files, Examples(columns.features), files.skips))
         rows = sum(lengths)
         if match["start"]:
             start, number = _boundary(match["start"], 0, rows), "/" + max(columns.features, key=len)

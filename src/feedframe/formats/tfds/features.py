@@ -11,7 +11,7 @@ from feedframe import limits
 from feedframe.errors import DataError
 from feedframe.expr import Expr, col
 from feedframe.formats.tfds import kernels
-from feedframe.formats.tfrecord.source import Feature
+from feedframe.formats.tfrecord.payloads import Feature
 from feedframe.schema import Dense, Ragged, dtype_name, nested
 
 

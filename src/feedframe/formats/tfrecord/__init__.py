@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from feedframe.arguments import check_choice
+from feedframe.arguments import check_choice, skips_bad_rows
 from feedframe.errors import SchemaError
+from feedframe.formats.tfrecord.container import TFRecordFiles
 from feedframe.formats.tfrecord.inference import infer_features
-from feedframe.formats.tfrecord.source import ExampleSource, TFRecordSource
+from feedframe.formats.tfrecord.payloads import Examples, RawBytes
 from feedframe.frame import Frame
 from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
+from feedframe.sources.records import RecordSource
 
 
 def read_tfrecord(
@@ -31,12 +33,13 @@ def read_tfrecord(
     on_error: "skip" leaves out damaged records and those that do not fit the schema, and reports them.
     """
     check_choice("record", record, ("example", "sequence_example", "bytes"))
-    raw = TFRecordSource(find_files(paths, storage_options), on_error)
+    files = TFRecordFiles(find_files(paths, storage_options), skips_bad_rows(on_error))
     if record == "bytes":
         if schema or schema_overrides:
             raise SchemaError('record="bytes" has one column, "record", and takes no schema.')
-        return Frame._of(raw)
+        return Frame._of(RecordSource("read_tfrecord", files, RawBytes(), files.skips))
     given = as_schema(schema) | as_schema(schema_overrides, "schema_overrides")
     sequence = record == "sequence_example"
-    features = infer_features(raw, given, sequence=sequence, complete=schema is not None)
-    return Frame._of(ExampleSource(raw.files, on_error, features, sequence=sequence, strict=schema is None))
+    features = infer_features(files, given, sequence=sequence, complete=schema is not None)
+    examples = Examples(features, sequence=sequence, strict=schema is None)
+    return Frame._of(RecordSource("read_tfrecord", files, examples, files.skips))

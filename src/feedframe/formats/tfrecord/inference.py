@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from feedframe import _native, limits
 from feedframe.errors import DataError, describe_fault, no_such_column
-from feedframe.formats.tfrecord.source import STORED_DTYPES, Feature, TFRecordSource, describe_faults
+from feedframe.formats.tfrecord.container import TFRecordFiles
+from feedframe.formats.tfrecord.payloads import STORED_DTYPES, Feature, describe_faults
 from feedframe.io.files import describe_files
 from feedframe.schema import Dense, Ragged, Schema, depth_of, nested
-from feedframe.sources.records import RecordRows
 from feedframe.sources.sampling import sample_records
 
 LIST_SUFFIX = "/steps"  # for a feature list that has the name of a context feature
@@ -38,15 +36,11 @@ class _Seen:
         return nested(Dense(dtype, () if width == 1 else (width,)), in_lists)
 
 
-def _resync(_: RecordRows, data: np.ndarray) -> int | None:
-    return _native.find_header(data)
-
-
-def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _Seen]:
+def _survey(container: TFRecordFiles, sequence: bool) -> dict[tuple[str, bool], _Seen]:
     seen: dict[tuple[str, bool], _Seen] = {}
     foreign, first_fault = 0, ""
-    for rows in sample_records(source, _resync):
-        features, faults, count = _native.survey_examples(rows.records(), sequence, limits.COLUMNS.value)
+    for rows in sample_records(container):
+        features, faults, count = _native.survey_examples(rows.for_native(), sequence, limits.COLUMNS.value)
         foreign += count
         for fault in faults if not rows.is_guess else ():
             row, _, code, _ = fault
@@ -55,7 +49,7 @@ def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _S
             # Damage is reported when its turn comes. What the records are, though, decides what to do now.
             if code == "sequence":
                 raise OtherRecords(message, "sequence_example")
-            if code == "malformed" and not source.traits.skips_bad_rows:
+            if code == "malformed" and not container.skips:
                 raise OtherRecords(message) if 2 * len(faults) > rows.count else DataError(message)
         for raw_key, in_lists, first_rows, least, most in features:
             try:
@@ -69,20 +63,20 @@ def _survey(source: TFRecordSource, sequence: bool) -> dict[tuple[str, bool], _S
             if least <= most:
                 entry.widths |= {least, most}
         if len(seen) > limits.COLUMNS.value:
-            raise DataError(f"{describe_files(source.files)}: the number of keys is {limits.COLUMNS.refusal}")
+            raise DataError(f"{describe_files(container.files)}: the number of keys is {limits.COLUMNS.refusal}")
     if not seen and first_fault:
         raise DataError(first_fault)
     if not seen and foreign:
-        raise OtherRecords(f'The records of {describe_files(source.files)} are not Examples. Pass record="bytes".')
+        raise OtherRecords(f'The records of {describe_files(container.files)} are not Examples. Pass record="bytes".')
     return seen
 
 
-def infer_features(source: TFRecordSource, given: Schema, *, sequence: bool, complete: bool) -> dict[str, Feature]:
+def infer_features(container: TFRecordFiles, given: Schema, *, sequence: bool, complete: bool) -> dict[str, Feature]:
     """`given` holds some of the types or, if `complete`, all that are wanted."""
     if complete and not sequence:
-        source.open(0)  # another kind of file is refused now
+        container.open(0)  # another kind of file is refused now
         return {name: Feature(name, type_) for name, type_ in given.items()}
-    seen = _survey(source, sequence)
+    seen = _survey(container, sequence)
     found = {key + LIST_SUFFIX * (in_lists and (key, False) in seen): (key, in_lists) for key, in_lists in sorted(seen)}
     if len(found) < len(seen):
         raise DataError(f'A feature list\'s name with {LIST_SUFFIX!r} added is also a key. Read it as record="bytes".')

@@ -1,4 +1,4 @@
-"""Reading the rows of CSV files whose layout and types are known."""
+"""Decoding the fields of CSV rows whose types are known."""
 
 from __future__ import annotations
 
@@ -8,24 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from feedframe import _native, limits
+from feedframe import _native
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.parts import Column, Columns, Parts, from_parts
-from feedframe.digest import digest
-from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError
+from feedframe.errors import BadRows, DataError, Fault, SchemaError
+from feedframe.formats.csv.container import CsvFiles
 from feedframe.formats.csv.dates import Dates, parse_column
-from feedframe.formats.csv.head import open_text
 from feedframe.formats.csv.layout import Layout
-from feedframe.formats.csv.options import NULL_WORDS, Options
-from feedframe.io.files import File
-from feedframe.io.streams import Stream
+from feedframe.formats.csv.options import NULL_WORDS
 from feedframe.schema import Dense, Schema, kind_of
-from feedframe.sources.records import RecordRows, RecordSource, Spans
+from feedframe.sources.containers import Records
+from feedframe.sources.records import Payload
 
 # The native FieldType, and the dtype it gives. The second of a pair is for inferred columns, and refuses ids.
 _FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "float64", "bool")
-_TOTAL = re.compile(rb"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*")
 _UNWANTED, _SPARE = -1, -2
 
 
@@ -39,84 +36,38 @@ def _field_type(name: str, type_: Any, inferred: bool) -> int:
     return _FIELD_TYPES.index("float64" if type_.dtype == "float16" else "int64")
 
 
-class CsvSource(RecordSource):
-    name = "read_csv"
-    limit = limits.CSV_ROW_BYTES
-
-    def __init__(
-        self,
-        files: Sequence[File],
-        layouts: Sequence[Layout],
-        options: Options,
-        on_error: str,
-        schema: Schema,
-        dates: Mapping[str, Dates],
-        inferred: Collection[str],
-    ) -> None:
-        super().__init__(files, on_error)
-        self.layouts, self.options, self.schema, self._dates = layouts, options, schema, dates
-        self.footer = options.skip_footer or 0
+class CsvFields(Payload):
+    def __init__(self, files: CsvFiles, schema: Schema, dates: Mapping[str, Dates], inferred: Collection[str]) -> None:
+        layouts, self.options, self.schema, self._dates = files.layouts, files.options, schema, dates
         self._field_types = {name: _field_type(name, type_, name in inferred) for name, type_ in schema.items()}
         shapes: dict[Layout, int] = {}
         self._shape_of_file = np.array([shapes.setdefault(layout._replace(start=0), len(shapes)) for layout in layouts])
         self._shapes = list(shapes)
 
-    def open(self, file: int) -> Stream:
-        stream = open_text(self.files[file], self.options.encoding)
-        stream.skip_to(self.layouts[file].start)
-        return stream
-
-    def split(self, file: int, data: np.ndarray, bounds: np.ndarray, final: bool) -> Spans:
-        return _native.find_csv_rows(data, bounds, final, self.layouts[file].dialect)
-
-    def framing(self, file: int) -> Any:
-        return self.layouts[file].dialect, self.layouts[file].start, self.options.encoding, self.options.skip_footer
-
-    def check_end(self, file: int, records: int, last: RecordRows | None) -> None:
-        if last is None or self.options.skip_footer is not None:
-            return
-        record = last.data[last.starts[-1] : last.ends[-1]]
-        fields = [field for field in _native.csv_fields(record, self.layouts[file].dialect) or () if field.strip()]
-        if fields and _TOTAL.fullmatch(fields[0]):
-            remedy = "To leave it out, pass skip_footer=1; to keep it, 0."
-            place = last.locate(last.count - 1)
-            raise DataError(f"{place}: the last row, {fields[0].decode()!r}, looks like a total. {remedy}")
-
-    def fingerprint(self) -> str:
-        which_rows = [layout.start for layout in self.layouts], self.footer, self.options.skip_empty_rows is False
-        return digest(super().fingerprint(), which_rows, *self.options.changes_to_values())
-
-    def decoding(self) -> Any:
+    def key(self) -> Any:
         return repr(self.options), self._shapes, self._dates, self._field_types
 
-    def location(self, file: int, record: int | None, offset: int) -> Location:
-        stream, line, last = open_text(self.files[file], self.options.encoding), 1, b""
-        while text := stream.read(min(offset - stream.position, 1 << 22)).tobytes():
-            line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n") - (last + text[:1] == b"\r\n")
-            last = text[-1:]
-        return Location(self.files[file].path, record, line, offset)
-
     def decode_fields(
-        self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str], all_faults: bool
+        self, rows: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool, skips: bool
     ) -> tuple[list[NativeColumn], list[Fault]]:
         numbers = {name: number for number, name in enumerate(columns)}
-        used, shape_of_run = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
+        used, shape_of_origin = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
         shapes = [self._shapes[number] for number in used]
         layouts = [
             (s.dialect, [numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare, s.header)
             for s in shapes
         ]
-        shape_of = shape_of_run[rows.runs_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
+        shape_of = shape_of_origin[rows.origin_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
         types = [self._field_types[name] for name in columns]
-        records, spelling = rows.records(positions), self.options.spelling()
+        records, spelling = rows.for_native(positions), self.options.spelling()
         decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
         for row, _, code, _ in faults:
-            if code == "quote" and self.traits.skips_bad_rows and not rows.is_guess:
+            if code == "quote" and skips and not rows.is_guess:
                 _refuse_swallowed_lines(rows, positions[row])
         return decoded, [self._describe(*f, columns, shapes[shape_of[f[0]] if len(shape_of) else 0]) for f in faults]
 
-    def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
-        decoded, faults = self.decode_fields(rows, positions, columns, self.traits.skips_bad_rows)
+    def decode(self, rows: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool) -> Columns:
+        decoded, faults = self.decode_fields(rows, positions, columns, all_faults, skips=all_faults)
         if faults:
             raise BadRows(faults)
         results = {}
@@ -156,7 +107,7 @@ class CsvSource(RecordSource):
         return Fault(row, f"expected {dtype}, but found {text!r}. {remedy}", name)
 
 
-def _refuse_swallowed_lines(rows: RecordRows, position: int) -> None:
+def _refuse_swallowed_lines(rows: Records, position: int) -> None:
     """Skipping such a record would lose sound rows, and count them as one."""
     if lines := len(rows.data[rows.starts[position] : rows.ends[position]].tobytes().splitlines()) - 1:
         problem = f"a quote opens and takes in the next {lines:,} {'line' if lines == 1 else 'lines'}"

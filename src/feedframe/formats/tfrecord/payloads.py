@@ -1,4 +1,4 @@
-"""Framing TFRecord files, and decoding their Examples into columns."""
+"""What a TFRecord file's records hold: Examples, or any bytes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedframe import _native, limits
+from feedframe import _native
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.parts import Column, Columns, from_parts
-from feedframe.errors import BadRows, DataError, Fault, SchemaError
-from feedframe.io import magic
-from feedframe.io.files import File
-from feedframe.io.streams import Stream, open_stream
+from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of, without_default
-from feedframe.sources.records import RecordRows, RecordSource, Spans
+from feedframe.sources.containers import Records
+from feedframe.sources.records import Payload
 
 STORED_DTYPES = ("none", "bytes", "float32", "int64")  # by the field number of a Feature's list
 
@@ -40,39 +38,12 @@ def describe_faults(faults: Sequence[tuple[int, int, str, bytes]]) -> list[Fault
     ]
 
 
-class TFRecordSource(RecordSource):
-    name = "read_tfrecord"
-    limit = limits.RECORD_BYTES
-
-    def __init__(self, files: Sequence[File], on_error: str) -> None:
-        super().__init__(files, on_error)
+class RawBytes(Payload):
+    def __init__(self) -> None:
         self.schema = {"record": Dense("bytes")}
 
-    def open(self, file: int) -> Stream:
-        stored = self.files[file]
-        on_damage = b"\xff" * 16 if self.traits.skips_bad_rows else None  # reads as one damaged record
-        head = open_stream(stored, on_damage).read(magic.HEAD_BYTES).tobytes()
-        if magic.kind_of_content(head) != "tfrecord":
-            magic.refuse_other_format(stored, head, "tfrecord")
-            if magic.is_text(head) and head != on_damage:
-                raise DataError(f"{stored} is text, not a TFRecord file. It starts with {head[:40]!r}.")
-        return open_stream(stored, on_damage)
-
-    def split(self, file: int, data: np.ndarray, bounds: np.ndarray, final: bool) -> Spans:
-        return _native.find_tfrecords(data, bounds, final)
-
-    def pending_size(self, data: np.ndarray) -> int:
-        sound = len(data) >= 12 and _native.find_header(data[:12]) == 0
-        return min(int.from_bytes(data[:8].tobytes(), "little"), 2**63 - 1) if sound else 0
-
-    def framing(self, file: int) -> Any:
-        return None
-
-    def decoding(self) -> Any:
-        return "bytes"
-
-    def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
-        decoded, faults = _native.decode_payloads(rows.records(positions), self.traits.skips_bad_rows)
+    def decode(self, records: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool) -> Columns:
+        decoded, faults = _native.decode_payloads(records.for_native(positions), all_faults)
         if faults:
             raise BadRows(describe_faults(faults))
         return {"record": from_parts(parts_of(decoded[0], "bytes"))}
@@ -112,17 +83,8 @@ class Feature(NamedTuple):
         return from_parts(casting.with_default(casting.cast(parts, self.stored_dtype, item.dtype), self.type))
 
 
-class ExampleSource(TFRecordSource):
-    def __init__(
-        self,
-        files: Sequence[File],
-        on_error: str,
-        features: Mapping[str, Feature],
-        *,
-        sequence: bool = False,
-        strict: bool = False,
-    ) -> None:
-        super().__init__(files, on_error)
+class Examples(Payload):
+    def __init__(self, features: Mapping[str, Feature], *, sequence: bool = False, strict: bool = False) -> None:
         self._features, self._sequence, self._strict = features, sequence, strict
         self.schema = {name: feature.type for name, feature in features.items()}
         self._specs = {}
@@ -134,15 +96,15 @@ class ExampleSource(TFRecordSource):
             if feature.stored_dtype != "bytes" and without_default(feature.type) == Dense(feature.stored_dtype):
                 self._plain_dtypes[name] = np.dtype(feature.stored_dtype)
 
-    def decoding(self) -> Any:
+    def key(self) -> Any:
         return self._specs, self._sequence, self._strict
 
-    def decode(self, rows: RecordRows, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+    def decode(self, records: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool) -> Columns:
         wanted = dict.fromkeys(columns)
         specs = [self._specs[name] for name in wanted]
         specs += [(*spec[:2], 0, 0) for name, spec in self._specs.items() if name not in wanted]
         decoded, faults = _native.decode_examples(
-            rows.records(positions), specs, self._sequence, self._strict, self.traits.skips_bad_rows
+            records.for_native(positions), specs, self._sequence, self._strict, all_faults
         )
         if faults:
             raise BadRows(self._describe(fault, columns) for fault in faults)
