@@ -17,16 +17,17 @@ from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
+from feedframe.derived.concat import Concat
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
+from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, col, lit
 from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Settings
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
-from feedframe.plan import hash_split, passes
-from feedframe.plan.concat import Concat
-from feedframe.plan.steps import Filter, Limit, MapBatches, Plan, Project, Step, WithIndex, call_on_batch
+from feedframe.plan import Plan, hash_split
+from feedframe.plan.steps import Filter, Head, MapBatches, Project, Step, WithIndex, call_on_batch
 from feedframe.schema import Schema, as_schema, type_of, without_default
 from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
@@ -177,7 +178,7 @@ class Frame:
 
     def with_index(self, name: str = "index") -> Frame:
         """With a column that numbers the rows from 0, as they are at this point."""
-        return self._then(WithIndex(self._plan.schema, name))
+        return self._then(WithIndex.named(self._plan.schema, name))
 
     def map_batches(self, fn: Callable[[dict[str, Any]], Mapping[str, Any]], *, schema: Schema | None = None) -> Frame:
         """The columns that `fn` returns for a dict of arrays, with the same rows in the same order.
@@ -204,7 +205,7 @@ class Frame:
 
     def limit(self, n: int) -> Frame:
         """The first `n` rows."""
-        return self._then(Limit(self._plan.schema, check_integer("n", n, 0)))
+        return self._then(Head(self._plan.schema, check_integer("n", n, 0)))
 
     def split(
         self, by: str | Expr, proportion: float | Sequence[float], *, salt: str | None = None

@@ -7,11 +7,10 @@ import itertools
 
 from feedframe import display
 from feedframe.errors import FeedframeError, listing
-from feedframe.plan import passes
-from feedframe.plan.reading import Reading
-from feedframe.plan.steps import Limit, Plan, Project
+from feedframe.execute import passes
+from feedframe.plan import Plan
+from feedframe.plan.steps import Head, Project
 from feedframe.schema import Schema, Unsupported
-from feedframe.workers import Workers
 
 _FIRST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 5, 60, 40
 
@@ -22,7 +21,7 @@ def _usable(schema: Schema) -> list[str]:
 
 def _rows_to_show(plan: Plan) -> int:
     """All of a frame that is known to be short."""
-    bounds = [plan.source.traits.rows_in_memory, *(step.rows for step in plan.steps if isinstance(step, Limit))]
+    bounds = [plan.source.traits.rows_in_memory, *(step.most_rows for step in plan.steps)]
     return _MOST_ROWS if any(bound is not None and bound <= _MOST_ROWS for bound in bounds) else _FIRST_ROWS
 
 
@@ -32,7 +31,7 @@ def _cells(plan: Plan) -> tuple[list[list[str]], str]:
     note = f"and {len(plan.schema) - len(schema):,} more columns" if len(plan.schema) > len(schema) else ""
     chosen = plan.then(Project(plan.schema, {name: name for name in _usable(schema)}, False))
     try:
-        columns, rows = passes.gather(chosen.then(Limit(chosen.schema, shown + 1)))
+        columns, rows = passes.gather(chosen.then(Head(chosen.schema, shown + 1)))
     except FeedframeError as error:
         return display.cells(schema, {}, 0), f"The rows cannot be shown. {error}"
     cells = display.cells(schema, {name: column[:shown] for name, column in columns.items()}, min(rows, shown))
@@ -50,7 +49,9 @@ def as_html(plan: Plan) -> str:
 
 
 def explanation(plan: Plan) -> str:
-    with Workers(1) as workers:
-        read = Reading(plan, _usable(plan.schema), 1, workers).inputs
+    read = plan.inputs(_usable(plan.schema))[0]
+    for number, step in enumerate(plan.steps):
+        if step.condition:
+            read |= plan.upto(number).inputs(step.condition.inputs)[0]
     first = f"{plan.source}, reading {len(read)} of {len(plan.source.schema)} columns: {listing(read)}"
     return "\n".join([first, *map(repr, plan.steps[1:])])

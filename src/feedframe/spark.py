@@ -18,6 +18,7 @@ import pyarrow as pa
 from feedframe.arguments import check_choice, parse_bytes
 from feedframe.columns import arrow
 from feedframe.errors import SchemaError
+from feedframe.execute.partitions import partitions
 from feedframe.extras import require
 from feedframe.formats.arrays import from_arrow
 from feedframe.formats.tfrecord import read_tfrecord
@@ -81,14 +82,14 @@ class _TFRecord(datasource.DataSource):
 
 class _Reader(datasource.DataSourceReader):
     def __init__(self, frame: Frame, schema: Any, task_bytes: int) -> None:
-        self._plan, self._schema = frame._plan, schema
-        self._partitions = tasks.partitions(self._plan, task_bytes)  # now, so that the index travels with the reader
+        self._schema = schema
+        self._prepared, self._partitions = partitions(frame._plan, task_bytes)  # now, so that the index travels too
 
     def partitions(self) -> list[Any]:
         return [datasource.InputPartition(blocks) for blocks in self._partitions]
 
     def read(self, partition: Any) -> Iterator[pa.RecordBatch]:
-        return tasks.read_partition(self._plan, partition.value, self._schema)
+        return tasks.read_partition(self._prepared, partition.value, self._schema)
 
 
 @dataclass

@@ -17,8 +17,8 @@ from feedframe.arguments import parse_bytes
 from feedframe.cli.opening import open_arguments, usable, without_null_integers
 from feedframe.columns.parts import Column, as_arrow
 from feedframe.errors import DataError
+from feedframe.execute import passes
 from feedframe.order.blocks import block_size
-from feedframe.plan import passes
 from feedframe.progress import Progress
 from feedframe.workers import Workers
 

@@ -11,12 +11,12 @@ from feedframe import display
 from feedframe.cli import page
 from feedframe.cli.opening import Opened, open_arguments, usable
 from feedframe.errors import printable
+from feedframe.execute.preparing import prepare
 from feedframe.frame import Frame
 from feedframe.io import magic
 from feedframe.io.files import File, spread_sample
 from feedframe.order import shuffle
 from feedframe.order.blocks import DEFAULT_BUFFER, block_size, window_bytes
-from feedframe.plan.reading import Reading
 from feedframe.schema import item_of, kind_of
 from feedframe.summary import Summary, Wanted, summarize
 from feedframe.workers import Workers
@@ -39,7 +39,7 @@ def _compression(format_: str, files: list[File]) -> str:
 
 def _mixing(frame: Frame) -> str:
     with Workers() as workers:
-        table = Reading(frame._plan, [], block_size(DEFAULT_BUFFER), workers).table
+        table = prepare(frame._plan, workers).block_table(block_size(DEFAULT_BUFFER), workers)
     epoch = shuffle.EpochOrder(table, table.first_rows, window_bytes(DEFAULT_BUFFER), 0, 0, 1)
     window = next(epoch.windows([(0, int(table.first_rows[-1]))]), None)
     if window is None or len(window.blocks) == len(table):

@@ -18,9 +18,9 @@ from feedframe.columns.arrow import arrow_schema, from_arrow, record_batch
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import take
 from feedframe.digest import digest
+from feedframe.execute import passes
 from feedframe.frame import Frame
 from feedframe.order.blocks import BlockTable
-from feedframe.plan import passes
 from feedframe.schema import Schema
 from feedframe.sources.decoded import DecodedSource, Read
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from feedframe.columns.parts import Level, Parts, as_arrow, offsets_of, simplest
 from feedframe.columns.rows import ranges
 from feedframe.errors import DataError, SchemaError, no_such_column
+from feedframe.execute import passes
 from feedframe.expr import Expr, col
 from feedframe.expr.tables import rows_of
 from feedframe.expr.tree import Kernel
 from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
 from feedframe.frame import Frame
-from feedframe.plan import passes
 from feedframe.schema import ColumnType, Sparse
 
 

@@ -1,4 +1,4 @@
-"""The expression tree, and its translation into a function over columns.
+"""The expression tree.
 
 A function of the tree is a *binder*: given the types of its operands and its options, it checks them and returns the
 type of its result and a kernel from Parts to Parts. Trees are walked without recursion, since `sum(columns)` is deep.
@@ -9,17 +9,17 @@ from __future__ import annotations
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.foreign import from_any
-from feedframe.columns.parts import Column, Columns, Parts, from_parts, to_parts
+from feedframe.columns.parts import Parts, to_parts
 from feedframe.columns.rows import take_column
 from feedframe.digest import digest
 from feedframe.errors import SchemaError
-from feedframe.schema import ColumnType, Dense, Schema, item_of, kind_of, type_of
+from feedframe.schema import ColumnType, Dense, item_of, kind_of
 
 Kernel = Callable[..., Parts]
 Binder = Callable[..., tuple[ColumnType, Kernel]]
@@ -53,6 +53,18 @@ def takes_scalars(binder: Binder) -> Binder:
     """Marks a binder that gets a literal as a Scalar, both for its type and in its kernel, rather than as a column."""
     binder.takes_scalars = True  # type: ignore[attr-defined]
     return binder
+
+
+def takes_context(binder: Binder) -> Binder:
+    """Marks a binder whose kernel gets a RowContext before its operands."""
+    binder.takes_context = True  # type: ignore[attr-defined]
+    return binder
+
+
+def counts_rows(binder: Binder) -> Binder:
+    """The same, for one that asks the context for `ordinals`, which take a pass over the filters before it."""
+    binder.counts_rows = True  # type: ignore[attr-defined]
+    return takes_context(binder)
 
 
 def learns_from_rows(option: str, learn: Callable[..., Any]) -> Callable[[Binder], Binder]:
@@ -179,63 +191,6 @@ def settled(root: N, first_rows: Callable[[Node], Parts]) -> N:
 def column_name(node: Node) -> str | None:
     """The name, if the expression is a bare column."""
     return node._options["name"] if node._name == "col" else None
-
-
-class _Call(NamedTuple):
-    key: str
-    kernel: Kernel
-    operands: list[str]
-    scalars: bool
-
-
-class Bound:
-    """An expression checked against a schema: its `type`, the `inputs` it reads, and a function of those."""
-
-    def __init__(self, root: Node, schema: Schema) -> None:
-        self._root = root._digest
-        self._columns: dict[str, tuple[str, ColumnType]] = {}
-        self._scalars: dict[str, Scalar] = {}
-        self._calls: list[_Call] = []
-        types: dict[str, ColumnType] = {}
-        for node in walk(root):
-            key = node._digest
-            try:
-                types[key] = self._add(node, types, schema)
-            except SchemaError as error:
-                raise error if node._binder is None else SchemaError(f"In {node}: {error}") from None
-        self.type = types[self._root]
-        self.inputs = [name for name, _ in self._columns.values()]
-        self._last_use = {key: step for step, call in enumerate(self._calls) for key in call.operands}
-
-    def _add(self, node: Node, types: dict[str, ColumnType], schema: Schema) -> ColumnType:
-        key = node._digest
-        if (name := column_name(node)) is not None:
-            self._columns[key] = name, type_of(schema, name)
-            return self._columns[key][1]
-        if node._binder is None:
-            self._scalars[key] = Scalar(node._options["value"])
-            return self._scalars[key].type
-        keys = [operand._digest for operand in node._operands]
-        scalars = hasattr(node._binder, "takes_scalars") and not all(key in self._scalars for key in keys)
-        operands = [self._scalars[key] if scalars and key in self._scalars else types[key] for key in keys]
-        type_, kernel = node._binder(*operands, **node._options)
-        self._calls.append(_Call(key, kernel, keys, scalars))
-        return type_
-
-    def __call__(self, columns: Columns, rows: int) -> Column:
-        results = {key: to_parts(columns[name], type_) for key, (name, type_) in self._columns.items()}
-
-        def operand(key: str, as_scalar: bool) -> Parts | Scalar:
-            scalar = self._scalars.get(key)
-            return results[key] if scalar is None else scalar if as_scalar else scalar.repeated(rows)
-
-        with np.errstate(all="ignore"):
-            for step, call in enumerate(self._calls):
-                results[call.key] = call.kernel(*(operand(key, call.scalars) for key in call.operands))
-                for key in call.operands:
-                    if self._last_use[key] == step:
-                        results.pop(key, None)
-        return from_parts(results[self._root] if self._root in results else self._scalars[self._root].repeated(rows))
 
 
 def expect(type_: ColumnType, kinds: str, what: str) -> Dense:

@@ -14,10 +14,10 @@ from feedframe.columns import batches
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError
+from feedframe.execute.program import Chunk, Program, Skipped, Window
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import Position
 from feedframe.order.shuffle import batch_generator
-from feedframe.plan.reading import Chunk, Program, Skipped, Window
 from feedframe.schema import Schema
 from feedframe.workers import Clock
 
@@ -52,10 +52,12 @@ class BatchMaker:
         self._program, self._schema, self._settings = program, schema, settings
         self._mappers, self._shard, self._clock = mappers, shard, clock
 
-    def decode(self, window: Window, positions: np.ndarray) -> Chunk:
-        return self._program.run(
-            window, positions, lambda columns, _: batches.refuse_null_integers(columns, self._schema)
-        )
+    def decode(self, window: Window, positions: np.ndarray) -> Chunk[Columns]:
+        def checked(columns: Columns, _: np.ndarray) -> Columns:
+            batches.refuse_null_integers(columns, self._schema)
+            return columns
+
+        return self._program.chunk(window, positions, checked)
 
     def whole_batches(self, window: Window, positions: np.ndarray, epoch: Position, step: int) -> Results:
         size = self._settings.size
@@ -72,7 +74,9 @@ class BatchMaker:
 
         return self._finish(made(), epoch, step)
 
-    def from_pieces(self, pieces: list[Future[Chunk]], sizes: list[int], epoch: Position, step: int) -> Results:
+    def from_pieces(
+        self, pieces: list[Future[Chunk[Columns]]], sizes: list[int], epoch: Position, step: int
+    ) -> Results:
         """Batches whose rows come from several windows, or end an epoch."""
 
         def made() -> Iterator[Made]:
@@ -83,10 +87,10 @@ class BatchMaker:
     def _zeros(self, rows: int) -> Columns:
         return {name: column_rows.zeros(type_, rows) for name, type_ in self._schema.items()}
 
-    def _join(self, chunks: list[Chunk]) -> Chunk:
+    def _join(self, chunks: list[Chunk[Columns]]) -> Chunk[Columns]:
         if not chunks:
             return Chunk(self._zeros(0), 0)
-        columns = {name: column_rows.concat([chunk.columns[name] for chunk in chunks]) for name in self._schema}
+        columns = {name: column_rows.concat([chunk.value[name] for chunk in chunks]) for name in self._schema}
         slots, reasons, passed = [], [], 0
         for chunk in chunks:
             if chunk.skipped:
@@ -98,28 +102,28 @@ class BatchMaker:
             columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons[0]) if slots else None
         )
 
-    def _cut(self, chunk: Chunk, sizes: list[int]) -> list[Made]:
+    def _cut(self, chunk: Chunk[Columns], sizes: list[int]) -> list[Made]:
         settings = self._settings
         with self._clock.timing("cut"):
             lost = [0] * len(sizes)
             if chunk.skipped:
                 lost = np.diff(np.searchsorted(chunk.skipped.slots, list(accumulate(sizes, initial=0)))).tolist()
             rows = [size - count for size, count in zip(sizes, lost)]
-            columns, lengths = chunk.columns, rows
+            columns, lengths = chunk.value, rows
             if settings.last == "fill":
                 columns, lengths = self._fill(chunk, len(sizes)), [settings.size] * len(sizes)
             made = batches.cut(columns, self._schema, list(accumulate(lengths, initial=0)), settings.pad)
             reason = chunk.skipped.first_reason if chunk.skipped else ""
             return [Made(*fields, reason) for fields in zip(made, rows, lost)]
 
-    def _fill(self, chunk: Chunk, count: int) -> Columns:
+    def _fill(self, chunk: Chunk[Columns], count: int) -> Columns:
         """With filler in the slots of skipped rows and after the last row, and the column that tells them apart."""
         valid = np.ones(count * self._settings.size, bool)
         if chunk.rows == len(valid):
-            return {**chunk.columns, "valid": valid}
+            return {**chunk.value, "valid": valid}
         skipped = chunk.skipped.slots if chunk.skipped else np.empty(0, np.int64)
         valid[skipped] = valid[chunk.rows + len(skipped) :] = False
-        extended = {name: column_rows.concat([chunk.columns[name], zero]) for name, zero in self._zeros(1).items()}
+        extended = {name: column_rows.concat([chunk.value[name], zero]) for name, zero in self._zeros(1).items()}
         taken = column_rows.take(extended, np.where(valid, np.cumsum(valid) - 1, chunk.rows))
         return {**{name: taken[name] for name in self._schema}, "valid": valid}
 

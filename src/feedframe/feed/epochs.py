@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe.errors import SchemaError
+from feedframe.execute.preparing import prepare
+from feedframe.execute.program import Window
+from feedframe.execute.windows import WindowReader
+from feedframe.expr.context import Occasion
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import Position
 from feedframe.order import shares, shuffle
 from feedframe.order.blocks import block_size, window_bytes
 from feedframe.order.shares import Intervals, Leg, Work
-from feedframe.plan import passes
-from feedframe.plan.reading import Reading, Window
-from feedframe.plan.steps import Plan
+from feedframe.plan import Plan
 from feedframe.sources.reads import STREAM_BYTES, consecutive, growing
 from feedframe.workers import Workers
 
@@ -52,12 +54,15 @@ class Schedule:
         self._leg = Leg(world_size, settings.size, settings.last, 0)
         self._start = start.entering(self._leg)
         self._window_bytes, size = window_bytes(settings.buffer), block_size(settings.buffer)
-        passes.prepare(plan, workers)
         counted = world_size > 1 or bool(start.legs)
-        self._kept_before = passes.kept_before_blocks(plan, size, workers) if counted else None
-        self.reading = Reading(plan, list(plan.schema), size, workers)
+        prepared = prepare(plan, workers, counted=counted)
+        self.reader = WindowReader(prepared, list(plan.schema), size, workers)
+        self._kept_before: np.ndarray | None = None  # (blocks + 1,): how many of the plan's rows lie before each
         if settings.shuffle or counted:
-            self._table = self.reading.table
+            self._table = self.reader.table
+        if counted:
+            first_rows = self._table.first_rows
+            self._kept_before = first_rows if prepared.selection is None else prepared.selection.kept_before(first_rows)
 
     def __iter__(self) -> Iterator[EpochStart | Picks | EpochEnd]:
         position, settings = self._start, self._settings
@@ -69,7 +74,7 @@ class Schedule:
             rows = 0
             for picks in self._shuffled(position, work) if settings.shuffle else self._in_order(work):
                 rows += len(picks.positions)
-                yield picks
+                yield picks._replace(window=picks.window._replace(occasion=Occasion(settings.seed, position.epoch)))
                 del picks
             least = settings.size if settings.last == "drop" else 1
             empty = not (work.full_batches or work.tail) if work else rows < least
@@ -85,23 +90,23 @@ class Schedule:
         epoch = shuffle.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
         for plan in epoch.windows([(0, int(before[-1]))] if work is None else work.intervals):
             self._check_mixing(plan)
-            window = self.reading.load(plan.blocks)
-            positions = shuffle.shuffled_positions(plan, table, self.reading.kept(window))
+            window = self.reader.load(plan.blocks)
+            positions = shuffle.shuffled_positions(plan, table, self.reader.kept(window))
             yield Picks(window, positions if work is None else _within(positions, plan.start, work.intervals))
             del window, positions
 
     def _in_order(self, work: Work | None) -> Iterator[Picks]:
         most_bytes = min(self._window_bytes, STREAM_BYTES)
         if work is None or self._kept_before is None:
-            yield from (Picks(window, self.reading.positions(window)) for window in self.reading.stream(most_bytes))
+            yield from (Picks(window, self.reader.positions(window)) for window in self.reader.stream(most_bytes))
             return
         before, sizes = self._kept_before, growing(most_bytes)
         for low, high in work.intervals:
             first, last = int(np.searchsorted(before, low, "right")) - 1, int(np.searchsorted(before, high))
             for blocks in consecutive(self._table, first, last, sizes):
                 if before[blocks[-1] + 1] > before[blocks[0]]:
-                    window = self.reading.load(blocks)
-                    yield Picks(window, _within(self.reading.positions(window), int(before[blocks[0]]), [(low, high)]))
+                    window = self.reader.load(blocks)
+                    yield Picks(window, _within(self.reader.positions(window), int(before[blocks[0]]), [(low, high)]))
                     del window
 
     def _check_mixing(self, window: shuffle.WindowPlan) -> None:

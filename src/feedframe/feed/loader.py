@@ -14,6 +14,7 @@ from typing import Any
 from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
+from feedframe.execute import passes
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.epochs import EpochEnd, EpochStart, Schedule
 from feedframe.feed.pipeline import Pipeline
@@ -23,8 +24,7 @@ from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
-from feedframe.plan import passes
-from feedframe.plan.steps import Plan
+from feedframe.plan import Plan
 from feedframe.workers import Workers
 
 
@@ -168,7 +168,7 @@ class Loader:
         plan, settings = self._plan, self._settings
         start = self._origin.onward(settings.epochs)
         schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
-        maker = BatchMaker(schedule.reading.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
+        maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
         mapped = any(mapper.stage == "map" for mapper in self._mappers)
         return Pipeline(schedule, maker, settings, pool, loader, 1 if plan.calls_user else 4 if mapped else 256)

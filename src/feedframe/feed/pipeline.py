@@ -13,10 +13,10 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from feedframe.errors import FeedframeError
+from feedframe.execute.program import CHUNK_BYTES, Chunk
 from feedframe.feed.batching import BatchMaker, Made, Results
 from feedframe.feed.epochs import EpochEnd, EpochStart, Picks, Schedule
 from feedframe.feed.settings import Settings
-from feedframe.plan.reading import CHUNK_BYTES, Chunk
 from feedframe.workers import Workers
 
 Event = EpochStart | Picks | EpochEnd | Exception
@@ -41,7 +41,7 @@ class Pipeline:
         loader: Workers,
         most_batches: int,
     ) -> None:
-        self._events, self._row_bytes = iter(schedule), schedule.reading.program.row_bytes
+        self._events, self._row_bytes = iter(schedule), schedule.reader.program.row_bytes
         self._maker, self._settings, self._pool, self._loader = maker, settings, pool, loader
         self._most_batches = most_batches  # in one chunk
         self._room = settings.buffer // 5  # for decoded chunks
@@ -167,7 +167,7 @@ class _Epoch:
         self.position, self._work = start
         self.step = start.position.steps
         self.full_batches = float("inf") if start.work is None else start.work.full_batches  # still to come
-        self.pieces: list[Future[Chunk]] = []
+        self.pieces: list[Future[Chunk[Any]]] = []
         self.piece_rows = 0
 
     def advance(self, batches: int) -> None:

@@ -6,18 +6,15 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.errors import SchemaError
+from feedframe.execute import passes
+from feedframe.execute.partitions import partitions
+from feedframe.execute.prepared import Prepared
 from feedframe.extras import require
-from feedframe.order.blocks import DEFAULT_BLOCK_SIZE
-from feedframe.plan import passes
-from feedframe.plan.reading import Reading, Window
-from feedframe.plan.steps import Plan
-from feedframe.sources.reads import STREAM_BYTES, consecutive, growing, read_tasks
-from feedframe.workers import Workers
+from feedframe.plan import Plan
 
 TASK_BYTES = 128 << 20
 
@@ -48,23 +45,9 @@ def as_arrow_schema(schema: Any) -> pa.Schema:
     return to_arrow_schema(schema, timezone="UTC") if needs_zone else to_arrow_schema(schema)
 
 
-def partitions(plan: Plan, task_bytes: int) -> list[tuple[int, int]]:
-    """Ranges of blocks. A plain file may be cut anywhere; a compressed one stays whole."""
-    with Workers() as workers:
-        passes.prepare(plan, workers)
-        table = Reading(plan, [], DEFAULT_BLOCK_SIZE, workers).table
-    return [(task.start, task.stop) for task in read_tasks(table, np.arange(len(table)), task_bytes)] or [(0, 0)]
-
-
-def read_partition(plan: Plan, blocks: tuple[int, int], schema: Any) -> Iterator[pa.RecordBatch]:
-    ours, theirs = arrow_schema(plan.schema), as_arrow_schema(schema)
-
-    def windows(reading: Reading) -> Iterator[Window]:
-        return map(reading.load, consecutive(reading.table, *blocks, growing(STREAM_BYTES)))
-
-    yield from passes.scan(
-        plan, ours.names, lambda c, _: record_batch(c, ours).cast(theirs), threads=1, windows=windows
-    )
+def read_partition(prepared: Prepared, blocks: range, schema: Any) -> Iterator[pa.RecordBatch]:
+    ours, theirs = arrow_schema(prepared.plan.schema), as_arrow_schema(schema)
+    return passes.scan(prepared, ours.names, lambda c, _: record_batch(c, ours).cast(theirs), threads=1, blocks=blocks)
 
 
 def on_executors(spark: Any, tasks: Sequence[Any], run: Callable[[Any], Iterator[pa.RecordBatch]], schema: Any) -> Any:
@@ -82,6 +65,5 @@ def data_frame(plan: Plan, spark: Any) -> Any:
     if plan.source.traits.rows_in_memory is not None:
         raise SchemaError("This frame's rows are in this process. Use spark.createDataFrame(frame.to_arrow()).")
     schema = spark_schema(plan)
-    return on_executors(
-        spark, partitions(plan, TASK_BYTES), lambda blocks: read_partition(plan, blocks, schema), schema
-    )
+    prepared, tasks = partitions(plan, TASK_BYTES)
+    return on_executors(spark, tasks, lambda blocks: read_partition(prepared, blocks, schema), schema)

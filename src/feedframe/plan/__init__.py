@@ -1,1 +1,68 @@
-"""A plan is a source and a list of steps. `reading` runs one over a window, and `passes` over all of the data."""
+"""A plan is a value: a source and a list of `steps`. Nothing here reads data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from feedframe.digest import digest
+from feedframe.plan.steps import Names, Scan, Step
+from feedframe.schema import Schema
+from feedframe.sources.contract import BlockSource
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    source: BlockSource
+    steps: tuple[Step, ...]  # a Scan, then the rest
+
+    @classmethod
+    def of(cls, source: BlockSource) -> Plan:
+        return cls(source, (Scan(source.schema),))
+
+    def then(self, step: Step) -> Plan:
+        return Plan(self.source, (*self.steps, step))
+
+    def upto(self, count: int) -> Plan:
+        return Plan(self.source, self.steps[:count])
+
+    def __repr__(self) -> str:
+        return " -> ".join(map(repr, (self.source, *self.steps[1:])))
+
+    @property
+    def schema(self) -> Schema:
+        return self.steps[-1].schema
+
+    @property
+    def last_filter(self) -> int | None:
+        """The number of the last step that drops rows anywhere but at the end."""
+        filters = (number for number, step in enumerate(self.steps) if step.condition)
+        return max(filters, default=0 if self.source.traits.drops_rows else None)
+
+    @property
+    def split_salts(self) -> tuple[str | None, ...]:
+        """Of the splits that the rows have been through."""
+        return (*self.source.traits.split_salts, *(salt for step in self.steps for salt in step.split_salts))
+
+    @property
+    def calls_user(self) -> bool:
+        return self.source.traits.calls_user or any(step.calls_user for step in self.steps)
+
+    def inputs(self, outputs: Iterable[str]) -> list[Names]:
+        """The columns needed out of each step, for the last to give `outputs`."""
+        needed = [dict.fromkeys(outputs)]
+        for step in self.steps[:0:-1]:
+            names = step.inputs(needed[-1])
+            if step.condition and self.source.traits.skips_bad_rows:
+                # A row that the filter could not judge has kept its slot, and must fail again when its turn comes.
+                names = names | dict.fromkeys(step.condition.inputs)
+            needed.append(names)
+        return needed[::-1]
+
+    def fingerprint(self) -> str:
+        return digest([step.key() for step in self.steps])
+
+    def cache_key(self) -> str | None:
+        """For what the plan computes; None if that could change unseen."""
+        source = None if self.calls_user else self.source.cache_key()
+        return source and digest(source, self.fingerprint())

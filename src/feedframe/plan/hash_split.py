@@ -14,9 +14,11 @@ import numpy as np
 from feedframe.columns.parts import Parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr import Expr
+from feedframe.expr.binding import bind
 from feedframe.expr.categories import bind_hash_bucket
-from feedframe.expr.tree import Bound, Kernel
-from feedframe.plan.steps import Filter, Plan
+from feedframe.expr.tree import Kernel
+from feedframe.plan import Plan
+from feedframe.plan.steps import Filter
 from feedframe.schema import ColumnType, Dense, kind_of
 
 _BUCKETS = 1_000_000
@@ -45,7 +47,7 @@ def _edges(proportion: Any) -> list[int]:
 
 
 def sides(plan: Plan, key: Expr, proportion: float | Sequence[float], salt: str | None) -> list[Plan]:
-    type_ = Bound(key, plan.schema).type
+    type_ = bind([key], plan.schema)[0].type
     if not isinstance(type_, Dense) or type_.shape or kind_of(type_.dtype) not in "iuUS":
         raise SchemaError(f"The key of a split is text or an integer, but {key} is {type_}. Try with_index().")
     if not isinstance(salt, str | None):

@@ -11,6 +11,7 @@ import numpy as np
 
 from feedframe.columns.parts import Columns
 from feedframe.errors import Location
+from feedframe.expr.context import Occasion
 from feedframe.io.files import File, any_remote
 from feedframe.order.blocks import BlockTable
 from feedframe.schema import Schema
@@ -39,7 +40,7 @@ class Rows(ABC):
     nbytes: int
 
     @abstractmethod
-    def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+    def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         """New arrays with those rows, in that order. Raises BadRows. Several threads call this at once."""
 
     @abstractmethod

@@ -11,6 +11,7 @@ import numpy as np
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns
 from feedframe.errors import BadRows, DataError, Location, describe_fault
+from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable
 from feedframe.sources.contract import BlockSource, Load, Rows
 from feedframe.sources.reads import RowNumbers, read_tasks
@@ -55,7 +56,7 @@ class _DecodedRows(Rows):
         self.count = len(numbers)
         self.nbytes = sum(column.nbytes for column in columns.values())
 
-    def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+    def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return column_rows.take({name: self._columns[name] for name in columns}, positions)
 
     def locate(self, position: int) -> Location:

@@ -9,6 +9,7 @@ import numpy as np
 
 from feedframe.columns.parts import Columns
 from feedframe.errors import Location
+from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import even_blocks
 from feedframe.sources.contract import BlockSource, Load, Rows
@@ -53,7 +54,7 @@ class _NumberedRows(Rows):
             return positions + self._first if self._first else positions
         return self._numbers[positions]
 
-    def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+    def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return self._source.fetch(self._rows(positions), columns)
 
     def locate(self, position: int) -> Location:

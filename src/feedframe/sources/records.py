@@ -12,6 +12,7 @@ import numpy as np
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.errors import BadRows, DataError, Location, describe_fault
+from feedframe.expr.context import Occasion
 from feedframe.io.files import describe_files, identify_files
 from feedframe.io.streams import Stream
 from feedframe.order.blocks import BlockTable
@@ -119,7 +120,7 @@ class _RecordRows(Rows):
         self._source, self._records = source, records
         self.count, self.nbytes = records.count, len(records.data)
 
-    def take(self, positions: np.ndarray, columns: Sequence[str]) -> Columns:
+    def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return self._source.decode(self._records, positions, columns)
 
     def locate(self, position: int) -> Location:

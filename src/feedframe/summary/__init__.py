@@ -15,9 +15,9 @@ import numpy as np
 from feedframe.columns.casting import flat_arrow
 from feedframe.columns.parts import Columns, Parts, to_parts
 from feedframe.display import type_label
+from feedframe.execute import passes
 from feedframe.order.blocks import DEFAULT_BUFFER
-from feedframe.plan import passes
-from feedframe.plan.steps import Plan
+from feedframe.plan import Plan
 from feedframe.schema import ColumnType, item_of, kind_of, type_of
 from feedframe.summary.counts import Counts
 from feedframe.summary.moments import Moments

@@ -13,8 +13,8 @@ from typing import Any, Protocol
 from feedframe.arguments import check_integer
 from feedframe.columns.parts import Columns
 from feedframe.errors import SchemaError
-from feedframe.plan import passes
-from feedframe.plan.steps import Plan
+from feedframe.execute import passes
+from feedframe.plan import Plan
 from feedframe.workers import Workers
 from feedframe.writers import commit
 

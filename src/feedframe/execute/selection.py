@@ -18,6 +18,9 @@ class Selection:
         self._bytes = np.frombuffer(bitmap, np.uint8)
         self._lines = self._bytes.view(np.uint64).reshape(-1, _LINE_BITS // 64)
 
+    def __reduce__(self) -> tuple[type[Selection], tuple[bytes]]:
+        return Selection, (self._bytes.tobytes(),)
+
     @cached_property
     def _before_line(self) -> np.ndarray:
         return offsets_of(np.bitwise_count(self._lines).sum(axis=1, dtype=np.int64))

@@ -1,0 +1,94 @@
+"""One pass over a prepared plan: loading its windows, and finding the rows in each that its filters keep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from feedframe.columns.parts import Column, Columns, both_known, to_parts
+from feedframe.execute.prepared import Prepared
+from feedframe.execute.program import Program, Window
+from feedframe.expr.binding import Bound, Evaluator
+from feedframe.order.blocks import BlockTable
+from feedframe.schema import Dense
+from feedframe.sources.contract import Load
+from feedframe.sources.reads import RowNumbers
+from feedframe.workers import Clock, Workers
+
+
+class _Sieve:
+    """A filter whose rows are not known ahead. `before` is the plan up to it."""
+
+    def __init__(self, before: Prepared, condition: Bound) -> None:
+        self.program, self._evaluate = Program(before, condition.inputs, Clock()), Evaluator([condition])
+        self._selection = before.selection if condition.counts_rows else None
+
+    def passing(self, window: Window, positions: np.ndarray) -> np.ndarray:
+        def judge(columns: Columns, judged: np.ndarray) -> Column:
+            return self._evaluate(columns, window.context(judged, self._selection))[0]
+
+        chunk = self.program.chunk(window, positions, judge)
+        answer = to_parts(chunk.value, Dense(bool))
+        mask = both_known(answer.values, answer.known)
+        assert mask is not None
+        if chunk.skipped is not None:  # a bad row keeps its slot
+            slots = chunk.skipped.slots
+            mask = np.insert(mask, slots - np.arange(len(slots)), True)
+        return positions[mask]
+
+
+class WindowReader:
+    """Its windows hold what the filters need, and what its `program` needs to give `outputs`."""
+
+    def __init__(self, prepared: Prepared, outputs: Sequence[str], block_size: int, workers: Workers) -> None:
+        self.prepared, self._block_size, self._workers = prepared, block_size, workers
+        self.program = Program(prepared, outputs, workers.clock)
+        last_known = max(prepared.selections, default=0)
+        self._selection = prepared.selections.get(last_known)
+        self._sieves = [
+            _Sieve(prepared.upto(number), step.condition)
+            for number, step in enumerate(prepared.plan.steps)
+            if step.condition and number > last_known
+        ]
+        programs = (self.program, *(sieve.program for sieve in self._sieves))
+        self._inputs = list({name: None for program in programs for name in program.inputs})
+
+    @cached_property
+    def table(self) -> BlockTable:
+        return self.prepared.block_table(self._block_size, self._workers)
+
+    @cached_property
+    def _load(self) -> Load:
+        return self.prepared.plan.source.reader(self._block_size, self._inputs, self._workers)
+
+    def load(self, blocks: np.ndarray) -> Window:
+        return Window(self._load(blocks), RowNumbers.of(self.table, blocks))
+
+    def stream(self, most_bytes: int) -> Iterator[Window]:
+        """Windows from front to back. Record files need no index for this."""
+        first, stop = 0, math.inf if self.prepared.stop is None else self.prepared.stop
+        pieces = self.prepared.plan.source.stream(self._block_size, self._inputs, most_bytes, self._workers)
+        while first < stop and (rows := next(pieces, None)) is not None:
+            yield Window(rows, RowNumbers([first], [min(rows.count, stop - first)]))
+            first += rows.count
+            del rows
+
+    def kept(self, window: Window) -> np.ndarray | None:
+        """The rising positions of the rows that pass every filter; None if there is no filter."""
+        kept: np.ndarray | None
+        if self._selection is not None:
+            kept = np.flatnonzero(self._selection.keeps(window.numbers.all()))
+        elif (kept := window.rows.kept()) is not None:
+            kept = kept[: np.searchsorted(kept, len(window.numbers))]
+        for sieve in self._sieves:
+            slices = sieve.program.slices(window, np.arange(len(window.numbers)) if kept is None else kept)
+            passed = self._workers.map(partial(sieve.passing, window), slices, "filter")
+            kept = np.concatenate([np.empty(0, np.int64), *passed])
+        return kept
+
+    def positions(self, window: Window) -> np.ndarray:
+        kept = self.kept(window)
+        return np.arange(len(window.numbers)) if kept is None else kept
