@@ -9,8 +9,8 @@ from pathlib import Path
 
 from feedframe.arguments import check_integer, parse_bytes
 from feedframe.cli.opening import open_arguments
-from feedframe.cli.shuffling import shuffled
 from feedframe.errors import SchemaError, printable
+from feedframe.execute.external_shuffle import shuffled
 from feedframe.expr import col
 from feedframe.frame import Frame
 from feedframe.schema import depth_of, item_of, type_of
@@ -46,15 +46,16 @@ def convert(arguments: argparse.Namespace) -> None:
         raise SchemaError("--proportions goes with --split-by.")
 
     def write(rows: Frame, path: Path, overwrite: bool) -> int:
+        plan = rows._plan
         with ExitStack() as stack:
             if arguments.shuffle:
                 shards.check_target(path, arguments.shards, overwrite)  # before the long first pass
                 path.parent.mkdir(parents=True, exist_ok=True)
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".shuffle-", dir=path.parent)))
-                rows = shuffled(
-                    rows, folder, check_integer("--seed", arguments.seed, 0), parse_bytes("--buffer", arguments.buffer)
+                plan = shuffled(
+                    plan, folder, check_integer("--seed", arguments.seed, 0), parse_bytes("--buffer", arguments.buffer)
                 )
-            return shards.write(rows._plan, path, format_, arguments.shards, overwrite)
+            return shards.write(plan, path, format_, arguments.shards, overwrite)
 
     if not arguments.split_by:
         counts = {arguments.output: write(frame, local_path(arguments.output), arguments.overwrite)}

@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from feedframe.columns.parts import Level, Parts, as_arrow, offsets_of, simplest
+from feedframe.columns.parts import Level, Parts, offsets_of
 from feedframe.columns.rows import ranges
-from feedframe.errors import DataError, SchemaError, no_such_column
-from feedframe.execute import passes
+from feedframe.errors import DataError, SchemaError
+from feedframe.execute.lookup import Lookup
 from feedframe.expr import Expr, col
 from feedframe.expr.tables import rows_of
 from feedframe.expr.tree import Kernel
@@ -41,28 +40,15 @@ def bind_genome(*types: Sparse, starts: list[int], size: int) -> tuple[ColumnTyp
 
 def by_key(table: Frame, on: str, wanted: list[Any]) -> dict[str, Expr]:
     """Each other column of `table`, for the record whose key is k, from the row in which `on` is wanted[k]."""
-    if on not in table:
-        raise no_such_column(on, table.schema)
     if len(set(wanted)) < len(wanted):
         raise DataError('Some samples have the same id. Give the table their keys, and pass on="key".')
-    columns, _ = passes.gather(table._plan)
-    rows: dict[str, int] = {}
-    for row, value in enumerate(as_arrow(columns.pop(on)).to_pylist()):
-        if (
-            value is not None
-            and rows.setdefault(value.decode() if isinstance(value, bytes) else str(value), row) != row
-        ):
-            raise DataError(f"{value!r} is in column {on!r} more than once.")
-    picks = pa.array([rows.get(str(value)) for value in wanted], pa.int64())
+    lookup = Lookup(table._plan, on)
+    picks = lookup.rows_for(wanted)
     if picks.null_count == len(picks):
         raise DataError(
             f"Column {on!r} has none of the samples, which are {wanted[:3]} and so on. Name the column of ids with on=."
         )
-    types = table.schema
-    return {
-        name: rows_of(simplest(as_arrow(column).take(picks), types[name]), types[name], col("key"))
-        for name, column in columns.items()
-    }
+    return {name: rows_of(column, table.schema[name], col("key")) for name, column in lookup.take(picks).items()}
 
 
 def as_frame(table: Any) -> Frame:

@@ -19,8 +19,8 @@ from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import take
 from feedframe.digest import digest
 from feedframe.execute import passes
-from feedframe.frame import Frame
 from feedframe.order.blocks import BlockTable
+from feedframe.plan import Plan
 from feedframe.schema import Schema
 from feedframe.sources.decoded import DecodedSource, Read
 
@@ -90,11 +90,9 @@ class _Piles(DecodedSource):
         return take({name: from_arrow(table[name], self.schema[name]) for name in columns}, order)
 
 
-def shuffled(frame: Frame, folder: Path, seed: int, buffer: int) -> Frame:
+def shuffled(plan: Plan, folder: Path, seed: int, buffer: int) -> Plan:
     """The same rows, read in order from files in `folder`."""
-    schema = arrow_schema(frame.schema)
-    batches = passes.scan(
-        frame._plan, frame.columns, lambda columns, _: record_batch(columns, schema), title="Shuffling"
-    )
+    schema = arrow_schema(plan.schema)
+    batches = passes.scan(plan, schema.names, lambda columns, _: record_batch(columns, schema), title="Shuffling")
     piles = list(_deal(batches, schema, _MOST_PILES, folder, np.random.default_rng(seed), buffer // 5))
-    return Frame._of(_Piles(dict(frame.schema), piles, seed))
+    return Plan.of(_Piles(plan.schema, piles, seed))
