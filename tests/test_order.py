@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from feedframe import SchemaError, _native
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import ranges
+from feedframe.feed import planner
 from feedframe.order import shares, shuffle
 from feedframe.order.blocks import BlockTable
 from feedframe.order.shares import Leg
@@ -102,3 +103,35 @@ def test_every_permutation_of_four_is_equally_likely():
     _, counts = np.unique([_native.permutation(4, (seed, 0)) for seed in range(24_000)], axis=0, return_counts=True)
     assert len(counts) == 24
     assert ((counts - 1000) ** 2 / 1000).sum() < 50  # chi-squared with 23 degrees of freedom, at p = 0.001
+
+
+@settings(max_examples=400)
+@given(st.lists(st.integers(0, 40), max_size=8), legs, st.sampled_from(["short", "drop", "fill"]), st.booleans())
+def test_the_planner_cuts_any_windows_into_the_same_batches(windows, leg, last, counted):
+    rows, size = list(range(sum(windows))), leg.size
+    expected = [rows[start : start + size] for start in range(0, len(rows), size)]
+    work = None
+    if counted:  # as a rank's, whose last batches may be short
+        full = len(rows) // size // 2
+        rest = rows[full * size :]
+        expected = [*expected[:full], rest[:1], rest[1:]]
+        work = shares.Work([], full, [len(rest[:1]), len(rest[1:])])
+    elif last == "drop":
+        expected = expected[: len(rows) // size]
+    ledger, aside, made = planner.Ledger.opening(size, leg.steps, work), [], {}
+
+    def carry_out(cut, window):
+        if isinstance(cut, planner.Piece):
+            aside.extend(window[cut.start : cut.stop])
+        elif isinstance(cut, planner.Whole):
+            made.update({cut.step + n: window[cut.start + n * size :][:size] for n in range(cut.batches)})
+        elif cut:
+            made.update({cut.step + n: [aside.pop(0) for _ in range(count)] for n, count in enumerate(cut.sizes)})
+            assert not aside
+
+    for first, count in zip(offsets_of(windows), windows):
+        cuts, ledger = planner.cut_window(ledger, count)
+        for cut in cuts:
+            carry_out(cut, rows[first : first + count])
+    carry_out(planner.cut_tail(ledger, last), None)
+    assert list(made.items()) == list(enumerate(expected, leg.steps))

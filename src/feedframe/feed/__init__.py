@@ -1,1 +1,1 @@
-"""Feeding: `order` and `shares` are pure functions, `epochs` turns them into reads, and `pipeline` runs the threads."""
+"""Feeding: a `schedule` of windows, a `planner` of their batches, the `executor`'s threads, and the `loader`."""

@@ -18,6 +18,7 @@ from feedframe.execute.program import Chunk, Program, Skipped, Window
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import Position
 from feedframe.order.shuffle import batch_generator
+from feedframe.outputs.nests import bytes_in
 from feedframe.schema import Schema
 from feedframe.workers import Clock
 
@@ -59,8 +60,10 @@ class BatchMaker:
 
         return self._program.chunk(window, positions, checked)
 
-    def whole_batches(self, window: Window, positions: np.ndarray, epoch: Position, step: int) -> Results:
-        size = self._settings.size
+    def whole_batches(self, window: Window, positions: np.ndarray, epoch: Position, step: int) -> tuple[Results, int]:
+        """The batches, and about how many bytes they took: as columns, once cut or once mapped, whichever is most."""
+        size, count = self._settings.size, len(positions) // self._settings.size
+        measures = []
 
         def made() -> Iterator[Made]:
             try:
@@ -70,9 +73,14 @@ class BatchMaker:
                 for start in range(0, len(positions), size):
                     yield from self._cut(self.decode(window, positions[start : start + size]), [size])
                 raise
-            yield from self._cut(chunk, [size] * (len(positions) // size))
+            cut = self._cut(chunk, [size] * count)
+            measures.extend([sum(column.nbytes for column in chunk.value.values()), count * bytes_in(cut[0].batch)])
+            yield from cut
 
-        return self._finish(made(), epoch, step)
+        results = self._finish(made(), epoch, step)
+        if any(mapper.stage == "map" for mapper in self._mappers):
+            measures.append(sum(bytes_in(result.batch) for result in results if isinstance(result, Made)))
+        return results, max(measures, default=0)
 
     def from_pieces(
         self, pieces: list[Future[Chunk[Columns]]], sizes: list[int], epoch: Position, step: int

@@ -16,9 +16,10 @@ from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
 from feedframe.execute import passes
 from feedframe.feed.batching import BatchMaker, Made, Mapper
-from feedframe.feed.epochs import EpochEnd, EpochStart, Schedule
-from feedframe.feed.pipeline import Pipeline
+from feedframe.feed.executor import Executor
+from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
 from feedframe.feed.settings import Settings, find_shard
+from feedframe.feed.sizing import ChunkSizer
 from feedframe.feed.state import Position, from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
@@ -122,8 +123,8 @@ class Loader:
             self._move_to(self._origin)
             return
         self._forget_last_loop()
-        with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as loader:
-            events = iter(self._pipeline(readers, pool, loader))
+        with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as fetcher:
+            events = iter(self._executor(readers, pool, fetcher))
             with closing(events), reusing_memory(self._settings.buffer // 2):
                 for made in self._tracked(events):
                     self._count(made)
@@ -164,14 +165,15 @@ class Loader:
             if made is not None:
                 yield made
 
-    def _pipeline(self, readers: Workers, pool: Workers, loader: Workers) -> Pipeline:
+    def _executor(self, readers: Workers, pool: Workers, fetcher: Workers) -> Executor:
         plan, settings = self._plan, self._settings
         start = self._origin.onward(settings.epochs)
         schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
         maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
         mapped = any(mapper.stage == "map" for mapper in self._mappers)
-        return Pipeline(schedule, maker, settings, pool, loader, 1 if plan.calls_user else 4 if mapped else 256)
+        sizer = ChunkSizer(settings.buffer // 5, pool.threads, 1 if plan.calls_user else 4 if mapped else 256)
+        return Executor(schedule, maker, sizer, settings, pool, fetcher)
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warnings:

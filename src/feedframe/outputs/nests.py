@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
+
+from feedframe.columns.ragged import RaggedArray
+
+_OBJECT_BYTES = 64  # of a Python string or an array, besides its content
 
 
 def map_leaves(convert: Callable[[Any, str], Any], batch: Any, name: str = "") -> Any:
@@ -15,6 +22,22 @@ def map_leaves(convert: Callable[[Any, str], Any], batch: Any, name: str = "") -
         items = [map_leaves(convert, item, name) for item in batch]
         return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
     return convert(batch, name)
+
+
+def bytes_in(batch: Any) -> int:
+    """About the memory that its arrays and tensors hold. Other objects count as the little that Python knows of."""
+    if isinstance(batch, np.ndarray):
+        return batch.nbytes + _OBJECT_BYTES * batch.size if batch.dtype == object else batch.nbytes
+    if isinstance(batch, Mapping | tuple | list):
+        items = batch.values() if isinstance(batch, Mapping) else batch
+        return sum(map(bytes_in, items)) + _OBJECT_BYTES * len(batch)
+    if isinstance(batch, RaggedArray):
+        return bytes_in(batch.values) + batch.offsets.nbytes
+    if is_sparse(batch):
+        return batch.nnz * (batch.dtype.itemsize + 8)
+    with contextlib.suppress(Exception):  # a sparse or nested tensor does not say
+        return int(batch.nbytes)
+    return sys.getsizeof(batch)
 
 
 def is_sparse(leaf: Any) -> bool:

@@ -1,0 +1,164 @@
+"""The threads: one fetches the next window while a pool turns the current one into batches.
+
+The caller's thread hands out the work each time it takes a chunk. No thread ever waits for the caller, so a loop that
+is abandoned, or never closed, leaves nothing running.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedframe.errors import FeedframeError
+from feedframe.execute.program import Chunk, Window
+from feedframe.feed import planner
+from feedframe.feed.batching import BatchMaker, Made, Results
+from feedframe.feed.schedule import EpochEnd, EpochStart, Picks, Schedule
+from feedframe.feed.settings import Settings
+from feedframe.feed.sizing import ChunkSizer
+from feedframe.feed.state import Position
+from feedframe.workers import Workers
+
+Event = EpochStart | Picks | EpochEnd | Exception
+
+
+class _Fetching(NamedTuple):
+    """There is no work to hand out until this window is in."""
+
+    future: Future[Any]
+
+
+class Executor:
+    def __init__(
+        self,
+        schedule: Schedule,
+        maker: BatchMaker,
+        sizer: ChunkSizer,
+        settings: Settings,
+        pool: Workers,
+        fetcher: Workers,
+    ) -> None:
+        self._events, self._maker, self._sizer = iter(schedule), maker, sizer
+        self._settings, self._pool, self._fetcher = settings, pool, fetcher
+        self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole
+        self._recent: deque[Future[Any]] = deque()  # the jobs that may still hold the current window
+        self._process = os.getpid()
+
+    def __iter__(self) -> Generator[tuple[Made, bool] | EpochStart | EpochEnd, None, None]:
+        """Each batch, and whether it is its epoch's last, between the marks of its epoch."""
+        jobs = self._jobs()
+        queue: deque[Future[Results] | EpochStart | EpochEnd | Exception] = deque()
+
+        def top_up() -> None:
+            if os.getpid() != self._process:
+                raise FeedframeError("This loop was started before a fork, and its threads are gone. Start a new one.")
+            while len(queue) < self._sizer.depth and (job := next(jobs, None)) is not None:
+                if not isinstance(job, _Fetching):
+                    queue.append(job)
+                elif queue:
+                    return
+                else:
+                    job.future.exception()
+
+        top_up()
+        while queue:
+            job = queue.popleft()
+            if isinstance(job, Exception):
+                raise job
+            if isinstance(job, Future):
+                results = job.result()
+                if queue:
+                    top_up()
+                while results:
+                    made = results.popleft()
+                    if isinstance(made, Exception):
+                        raise made
+                    if not results:
+                        top_up()
+                    yield made, not results and bool(queue) and isinstance(queue[0], EpochEnd)
+            else:
+                yield job
+            top_up()
+
+    def _fetch(self, after: list[Future[Any]]) -> list[Event]:
+        """The events up to the next window. It starts once the window before the current one is free."""
+        for job in after:
+            job.exception()
+        after.clear()
+        events: list[Event] = []
+        try:
+            for event in self._events:
+                events.append(event)
+                if isinstance(event, Picks):
+                    break
+        except Exception as error:
+            events.append(error)
+        return events
+
+    def _submit(self, task: Any, *arguments: Any) -> Future[Any]:
+        while self._recent and self._recent[0].done():
+            self._recent.popleft()
+        # The pool holds a job's arguments until after it is done, which would keep a window while the next is loaded.
+        handed = [arguments]
+        self._recent.append(self._pool.submit(lambda: task(*handed.pop())))
+        return self._recent[-1]
+
+    def _arrivals(self) -> Iterator[Event | _Fetching]:
+        upcoming: Future[list[Event]] | None = self._fetcher.submit(self._fetch, [])
+        while upcoming is not None:
+            while not upcoming.done():
+                yield _Fetching(upcoming)
+            events = upcoming.result()
+            more = events and isinstance(events[-1], Picks)
+            upcoming = self._fetcher.submit(self._fetch, list(self._recent)) if more else None
+            while events:
+                yield events.pop(0)
+
+    def _jobs(self) -> Iterator[Future[Results] | EpochStart | EpochEnd | Exception | _Fetching]:
+        for event in self._arrivals():
+            if isinstance(event, EpochStart):
+                epoch, self._pieces = event.position, []
+                ledger = planner.Ledger.opening(self._settings.size, epoch.steps, event.work)
+            elif isinstance(event, Picks):
+                cuts, ledger = planner.cut_window(ledger, len(event.positions))
+                jobs = self._window_jobs(epoch, event, cuts)
+                del event  # or the window would stay in memory while the next but one is loaded
+                yield from jobs
+                continue
+            elif isinstance(event, EpochEnd) and (tail := planner.cut_tail(ledger, self._settings.last)):
+                yield self._assemble(epoch, tail)
+            yield event
+
+    def _window_jobs(self, epoch: Position, picks: Picks, cuts: list[planner.Cut]) -> Iterator[Future[Results]]:
+        window, positions = picks
+        for cut in cuts:
+            if isinstance(cut, planner.Piece):  # decoded at once, so that it does not keep its window in memory
+                self._pieces.append(self._submit(self._maker.decode, window, positions[cut.start : cut.stop]))
+            elif isinstance(cut, planner.Assembled):
+                yield self._assemble(epoch, cut)
+            else:
+                rows = positions[cut.start : cut.start + cut.batches * self._settings.size]
+                yield from self._chunks(epoch, window, rows, cut.step)
+
+    def _assemble(self, epoch: Position, cut: planner.Assembled) -> Future[Results]:
+        # The pieces were submitted first, so they are running or done by the time that this waits for them.
+        pieces, self._pieces = self._pieces, []
+        return self._submit(self._maker.from_pieces, pieces, cut.sizes, epoch, cut.step)
+
+    def _chunks(self, epoch: Position, window: Window, positions: np.ndarray, step: int) -> Iterator[Future[Results]]:
+        size, row_weight = self._settings.size, 1 + window.rows.nbytes / window.rows.count
+
+        def make(window: Window, rows: np.ndarray, step: int) -> Results:
+            results, made_bytes = self._maker.whole_batches(window, rows, epoch, step)
+            self._sizer.report(len(rows) * row_weight, made_bytes)
+            return results
+
+        while len(positions):
+            count = self._sizer.batches_in_chunk(size * row_weight)
+            yield self._submit(make, window, positions[: count * size], step)
+            positions, step = positions[count * size :], step + count
