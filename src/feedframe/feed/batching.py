@@ -15,8 +15,8 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError
 from feedframe.execute.program import Chunk, Program, Skipped, Window
+from feedframe.feed.position import Position
 from feedframe.feed.settings import Settings
-from feedframe.feed.state import Position
 from feedframe.order.shuffle import batch_generator
 from feedframe.outputs.nests import bytes_in
 from feedframe.schema import Schema

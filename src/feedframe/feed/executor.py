@@ -18,10 +18,10 @@ from feedframe.errors import FeedframeError
 from feedframe.execute.program import Chunk, Window
 from feedframe.feed import planner
 from feedframe.feed.batching import BatchMaker, Made, Results
+from feedframe.feed.position import Position
 from feedframe.feed.schedule import EpochEnd, EpochStart, Picks, Schedule
 from feedframe.feed.settings import Settings
 from feedframe.feed.sizing import ChunkSizer
-from feedframe.feed.state import Position
 from feedframe.workers import Workers
 
 Event = EpochStart | Picks | EpochEnd | Exception

@@ -6,7 +6,6 @@ import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -17,41 +16,17 @@ from feedframe.errors import SchemaError, warn
 from feedframe.execute import passes
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.executor import Executor
+from feedframe.feed.position import Phase, Position, Tracker
 from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
 from feedframe.feed.settings import Settings, find_shard
 from feedframe.feed.sizing import ChunkSizer
-from feedframe.feed.state import Position, from_state, to_state
+from feedframe.feed.state import from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
 from feedframe.plan import Plan
 from feedframe.workers import Workers
-
-
-@dataclass
-class _Loop:
-    """What one `for` loop has handed over."""
-
-    start: Position  # its last leg is the one being run
-    steps: int = 0
-    first_epoch_steps: int | None = None  # once that epoch is finished
-    later_epoch_steps: int | None = None
-
-    def finish_epoch(self) -> None:
-        if self.first_epoch_steps is None:
-            self.first_epoch_steps = self.steps
-        elif self.later_epoch_steps is None:
-            self.later_epoch_steps = self.steps - self.first_epoch_steps
-
-    def position(self, steps: int, epochs: int | None) -> Position:
-        first, later = self.first_epoch_steps, self.later_epoch_steps
-        if first is None or steps <= first:
-            return self.start.after(steps, finished=steps == first)
-        passed, last_step = divmod(steps - first - 1, later) if later else (0, steps - first - 1)
-        lap = self.start.lap + 1 + passed if epochs else 0
-        position = Position(self.start.epoch + 1 + passed, (self.start.legs[-1]._replace(steps=0),), lap=lap)
-        return position.after(last_step + 1, finished=last_step + 1 == later)
 
 
 class Loader:
@@ -67,16 +42,8 @@ class Loader:
         self._tally = Tally()
         self._warnings: set[str] = set()
         self._process = os.getpid()
-        self._move_to(Position())
+        self._tracker = Tracker()
         torch.register_as_iterable(Loader)
-
-    def _move_to(self, position: Position, *, restored: bool = False) -> None:
-        self._origin = position  # where the next loop starts
-        self._restored = restored
-        self._stay = False  # set_epoch asked for the very epoch that the restored state had finished
-        self._loop: _Loop | None = None
-        self._unfinished = False  # whether the last loop stopped within an epoch
-        self._abandoned = 0
 
     @cached_property
     def _shard(self) -> tuple[int, int]:
@@ -102,16 +69,11 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._origin.epoch + (self._origin.finished and not self._stay)
+        return self._tracker.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop run that epoch: from its start, or from a position that was restored in it."""
-        epoch = check_integer("epoch", epoch, 0)
-        if self._restored and epoch in (self._origin.epoch, self._origin.epoch + self._origin.finished):
-            self._move_to(self._origin, restored=True)
-            self._stay = self._origin.finished and epoch == self._origin.epoch
-        else:
-            self._move_to(Position(epoch))
+        self._tracker.set_epoch(check_integer("epoch", epoch, 0))
 
     def __iter__(self) -> Iterator[Any]:
         torch.refuse_workers(copied=self._process != os.getpid(), sharded=isinstance(self._settings.shard, tuple))
@@ -119,12 +81,16 @@ class Loader:
 
     def _run(self) -> Iterator[Any]:
         threads, tally, left = self._settings.threads, self._tally, perf_counter()
-        if self._stay:
-            self._move_to(self._origin)
+        restarts = self._tracker.restarts
+        if (start := self._tracker.begin_loop(self._settings.epochs)) is None:
             return
-        self._forget_last_loop()
+        if restarts < self._tracker.restarts == 2:
+            warn(
+                f"Epoch {self.epoch} was left unfinished twice, and starts again with the same batches each time. "
+                "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
+            )
         with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as fetcher:
-            events = iter(self._executor(readers, pool, fetcher))
+            events = iter(self._executor(start, readers, pool, fetcher))
             with closing(events), reusing_memory(self._settings.buffer // 2):
                 for made in self._tracked(events):
                     self._count(made)
@@ -134,40 +100,26 @@ class Loader:
                     left = perf_counter()
                     tally.trained += left - handed
 
-    def _forget_last_loop(self) -> None:
-        self._abandoned += self._unfinished
-        if self._unfinished and self._abandoned == 2:
-            warn(
-                f"Epoch {self.epoch} was left unfinished twice, and starts again with the same batches each time. "
-                "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
-            )
-        self._loop, self._unfinished = None, False
-
     def _tracked(self, events: Iterator[tuple[Made, bool] | EpochStart | EpochEnd]) -> Iterator[Made]:
         """The batches. The position is past each by the time that it is handed over."""
-        loop = None
+        tracker, loop = self._tracker, None
         for event in events:
             if isinstance(event, EpochStart):
-                position, finished = event.position, False
-                if loop is None:
-                    loop = self._loop = _Loop(position)
+                epoch, finished = event.position, False
+                loop = loop or tracker.open_loop(epoch)
                 continue
             assert loop is not None
             made, last = (None, not finished) if isinstance(event, EpochEnd) else event
-            loop.steps += made is not None
+            if made is not None:
+                loop.steps, loop.within_epoch = loop.steps + 1, True
             if last:
                 finished = True
-                loop.finish_epoch()
-            if self._loop is loop and (last or made):  # else a newer loop, or a restored state, has taken over
-                self._unfinished = not last
-                if last:
-                    self._origin, self._restored, self._abandoned = position.after(0, finished=True), False, 0
+                tracker.finish_epoch(loop, epoch)
             if made is not None:
                 yield made
 
-    def _executor(self, readers: Workers, pool: Workers, fetcher: Workers) -> Executor:
+    def _executor(self, start: Position, readers: Workers, pool: Workers, fetcher: Workers) -> Executor:
         plan, settings = self._plan, self._settings
-        start = self._origin.onward(settings.epochs)
         schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
         maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
@@ -202,16 +154,17 @@ class Loader:
 
         Behind a wrapper that prefetches, pass the `steps` that training has really taken since the loop began.
         """
-        handed = self._loop.steps if self._loop else 0
+        loop = self._tracker.loop
+        handed = loop.steps if loop else 0
         steps = handed if steps is None else check_integer("steps, which counts this loop's batches,", steps, 0, handed)
-        position = self._loop.position(steps, self._settings.epochs) if self._loop else self._origin
+        position = loop.position(steps, self._settings.epochs) if loop else self._tracker.origin
         return to_state(position, self._identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop continue from a saved state, with any number of ranks and any batch size."""
         if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
             state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
-        self._move_to(from_state(state, self._identity), restored=True)
+        self._tracker.restore(from_state(state, self._identity))
 
     def stats(self) -> dict[str, Any]:
         """Rows a second, seconds per stage (summed over threads), the wait, skipped rows, and the bottleneck."""
@@ -220,7 +173,8 @@ class Loader:
     def _with(self, *mappers: Mapper) -> Loader:
         other = copy.copy(self)
         other._mappers, other._tally, other._warnings = (*self._mappers, *mappers), Tally(), set()
-        other._loop, other._unfinished = None, False
+        other._tracker = copy.copy(self._tracker)
+        other._tracker.loop = None
         return other
 
     def map(self, fn: Callable[..., Any], rng: bool = False) -> Loader:
@@ -245,13 +199,13 @@ class Loader:
     def to_tensorflow(self) -> Any:
         """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop."""
         settings = self._settings
-        start = self._origin.onward(settings.epochs)
-        whole = not (start.steps or start.lap or self._stay)  # else the first pass is shorter than the later ones
+        start = self._tracker.origin.onward(settings.epochs)
+        whole = not (start.steps or start.lap or self._tracker.phase is Phase.SPENT)  # or the first pass is shorter
         length = -1 if settings.epochs is None else len(self) if whole else None
         if not self._mappers:
             signature = tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last)
             return tensorflow.dataset(self, signature, length)
         probe = self._with()
-        probe._move_to(Position())
+        probe._tracker = Tracker()
         probe._warnings = {"mixing", "skipped"}
         return tensorflow.dataset(self, tensorflow.signature_of_batches(probe, padded=bool(settings.pad)), length)

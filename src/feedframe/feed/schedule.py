@@ -13,8 +13,8 @@ from feedframe.execute.preparing import prepare
 from feedframe.execute.program import Window
 from feedframe.execute.windows import WindowReader
 from feedframe.expr.context import Occasion
+from feedframe.feed.position import Position
 from feedframe.feed.settings import Settings
-from feedframe.feed.state import Position
 from feedframe.order import shares, shuffle
 from feedframe.order.blocks import block_size, window_bytes
 from feedframe.order.shares import Intervals, Leg, Work

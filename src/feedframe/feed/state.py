@@ -1,14 +1,14 @@
-"""A loader's position, and its saved form."""
+"""The saved form of a loader's position."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 from feedframe import order
 from feedframe.arguments import check_choice, check_integer
 from feedframe.errors import SchemaError
+from feedframe.feed.position import Position
 from feedframe.feed.settings import MOST_RANKS
 from feedframe.order.shares import Leg
 
@@ -18,36 +18,6 @@ _MEANINGS = {
     "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
     "plan": "it was saved for another plan (the columns, expressions, filters or limits differ)",
 }
-
-
-@dataclass(frozen=True)
-class Position:
-    epoch: int = 0
-    legs: tuple[Leg, ...] = ()
-    finished: bool = False  # the epoch's last batch was handed over
-    lap: int = 0  # epochs that the loop had finished before this one
-
-    def entering(self, leg: Leg) -> Position:
-        """About to take steps with these arguments: the last leg goes on if it had the same."""
-        if self.legs and self.legs[-1]._replace(steps=0) == leg:
-            return self
-        return replace(self, legs=(*self.legs, leg))
-
-    def after(self, steps: int, *, finished: bool = False) -> Position:
-        if finished:
-            return Position(self.epoch, (), True, self.lap)
-        *earlier, leg = self.legs
-        return replace(self, legs=(*earlier, leg._replace(steps=leg.steps + steps)))
-
-    def onward(self, epochs: int | None) -> Position:
-        """The start of the next epoch, if this one is finished. `epochs` is how many one loop runs."""
-        if not self.finished:
-            return self
-        return Position(self.epoch + 1, lap=self.lap + 1 if epochs and self.lap + 1 < epochs else 0)
-
-    @property
-    def steps(self) -> int:
-        return sum(leg.steps for leg in self.legs)
 
 
 def to_state(position: Position, identity: Mapping[str, Any]) -> dict[str, Any]:

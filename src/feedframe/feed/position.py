@@ -1,0 +1,124 @@
+"""Where a loader is, and how loops, `set_epoch` and restored states move it. No I/O and no threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from feedframe.order.shares import Leg
+
+
+@dataclass(frozen=True)
+class Position:
+    epoch: int = 0
+    legs: tuple[Leg, ...] = ()
+    finished: bool = False  # the epoch's last batch was handed over
+    lap: int = 0  # epochs that the loop had finished before this one
+
+    def entering(self, leg: Leg) -> Position:
+        """About to take steps with these arguments: the last leg goes on if it had the same."""
+        if self.legs and self.legs[-1]._replace(steps=0) == leg:
+            return self
+        return replace(self, legs=(*self.legs, leg))
+
+    def after(self, steps: int, *, finished: bool = False) -> Position:
+        if finished:
+            return Position(self.epoch, (), True, self.lap)
+        *earlier, leg = self.legs
+        return replace(self, legs=(*earlier, leg._replace(steps=leg.steps + steps)))
+
+    def onward(self, epochs: int | None) -> Position:
+        """The start of the next epoch, if this one is finished. `epochs` is how many one loop runs."""
+        if not self.finished:
+            return self
+        return Position(self.epoch + 1, lap=self.lap + 1 if epochs and self.lap + 1 < epochs else 0)
+
+    @property
+    def steps(self) -> int:
+        return sum(leg.steps for leg in self.legs)
+
+
+@dataclass
+class Loop:
+    """What one `for` loop has handed over."""
+
+    start: Position  # its last leg is the one being run
+    steps: int = 0
+    within_epoch: bool = False  # some batches of an epoch, but not its last
+    first_epoch_steps: int | None = None  # once that epoch is finished
+    later_epoch_steps: int | None = None
+
+    def finish_epoch(self) -> None:
+        self.within_epoch = False
+        if self.first_epoch_steps is None:
+            self.first_epoch_steps = self.steps
+        elif self.later_epoch_steps is None:
+            self.later_epoch_steps = self.steps - self.first_epoch_steps
+
+    def position(self, steps: int, epochs: int | None) -> Position:
+        first, later = self.first_epoch_steps, self.later_epoch_steps
+        if first is None or steps <= first:
+            return self.start.after(steps, finished=steps == first)
+        passed, last_step = divmod(steps - first - 1, later) if later else (0, steps - first - 1)
+        lap = self.start.lap + 1 + passed if epochs else 0
+        position = Position(self.start.epoch + 1 + passed, (self.start.legs[-1]._replace(steps=0),), lap=lap)
+        return position.after(last_step + 1, finished=last_step + 1 == later)
+
+
+class Phase(Enum):
+    OWN = auto()  # the origin is where the loader's own loops, or set_epoch, left it
+    RESTORED = auto()  # it is from a saved state, so set_epoch to its epoch keeps it
+    SPENT = auto()  # that state ended an epoch, and set_epoch asked for that very one: the next loop is empty
+
+
+class Tracker:
+    """`origin` is where the next loop starts. A loop moves it only by finishing an epoch.
+
+    | Event                                | From            | To       |
+    |--------------------------------------|-----------------|----------|
+    | restore                              | any             | RESTORED |
+    | set_epoch to the one that it ended   | RESTORED, SPENT | SPENT    |
+    | set_epoch to the one that it is in   | RESTORED, SPENT | RESTORED |
+    | any other set_epoch; an epoch's end  | any             | OWN      |
+    | a loop begins                        | SPENT           | OWN      |
+    """
+
+    def __init__(self) -> None:
+        self._move_to(Position(), Phase.OWN)
+
+    def _move_to(self, origin: Position, phase: Phase) -> None:
+        self.origin, self.phase = origin, phase
+        self.loop: Loop | None = None  # the latest; an older one that goes on moves nothing
+        self.restarts = 0  # how often a loop has begun again where the one before it did
+
+    @property
+    def epoch(self) -> int:
+        return self.origin.epoch + (self.origin.finished and self.phase is not Phase.SPENT)
+
+    def restore(self, position: Position) -> None:
+        self._move_to(position, Phase.RESTORED)
+
+    def set_epoch(self, epoch: int) -> None:
+        origin = self.origin
+        if self.phase is Phase.OWN or epoch not in (origin.epoch, origin.epoch + origin.finished):
+            self._move_to(Position(epoch), Phase.OWN)
+        else:
+            self._move_to(origin, Phase.SPENT if origin.finished and epoch == origin.epoch else Phase.RESTORED)
+
+    def begin_loop(self, epochs: int | None) -> Position | None:
+        """Where it starts; None if it has no batches."""
+        if self.phase is Phase.SPENT:
+            self._move_to(self.origin, Phase.OWN)
+            return None
+        self.restarts += bool(self.loop and self.loop.within_epoch)
+        self.loop = None
+        return self.origin.onward(epochs)
+
+    def open_loop(self, start: Position) -> Loop:
+        self.loop = Loop(start)
+        return self.loop
+
+    def finish_epoch(self, loop: Loop, epoch: Position) -> None:
+        loop.finish_epoch()
+        if loop is self.loop:
+            self.origin, self.phase, self.restarts = epoch.after(0, finished=True), Phase.OWN, 0
