@@ -214,7 +214,7 @@ def test_ten_thousand_files_under_a_limit_of_256_descriptors(tmp_path):
 
 
 USAGE = """
-    import os, time, warnings
+    import gc, os, threading, time, warnings
     warnings.simplefilter("ignore")
     def usage():
         mib = int(open("/proc/self/statm").read().split()[1]) >> 8
@@ -235,7 +235,12 @@ def test_200_epochs_leak_no_memory_threads_or_descriptors(tmp_path):
         for batch in loader:
             pass
         if epoch in (19, 219):
-            time.sleep(0.3)
+            for thread in threading.enumerate():  # those of an abandoned loop finish their task, however slow
+                if thread is not threading.current_thread():
+                    thread.join()
+                    while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+                        time.sleep(0.01)
+            gc.collect()
             marks.append(usage())
     print(np.subtract(marks[1], marks[0]).tolist())
     """
