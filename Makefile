@@ -15,7 +15,7 @@ demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
 
 test: $(VENV)/.group-test $(VENV)/.dnarecords
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
