@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Parts
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
-from feedframe.expr.tree import Kernel, Node, Scalar, booleans, expect, takes_scalars
+from feedframe.expr.tree import Kernel, Node, Scalar, Value, booleans, expect, takes_scalars
 from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, with_dtype
 
 _UFUNCS = {
@@ -150,55 +150,169 @@ def bind_cast(type_: ColumnType, *, dtype: str) -> tuple[ColumnType, Kernel]:
     return with_dtype(type_, dtype), lambda parts: casting.cast(parts, old, dtype)
 
 
-def _operator(symbol: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Node, other: Any) -> Any:
-        left, right = (self._wrap(other), self) if reflected else (self, other)
-        return left._call(symbol, bind_operator, right, symbol=symbol)
+class Arithmetic(Node):
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]  # == gives an expression, so none can be a key
 
-    return method
+    def _operator(self, symbol: str, other: object) -> Self:
+        return self._call(symbol, bind_operator, other, symbol=symbol)
 
-
-def _function(function: str, summary: str) -> Callable[[Any], Any]:
-    def method(self: Node) -> Any:
+    def _function(self, function: str) -> Self:
         return self._call(function, partial(bind_unary, function=function))
 
-    method.__name__, method.__doc__ = function, summary
-    return method
+    def __add__(self, other: Value) -> Self:
+        return self._operator("+", other)
 
+    def __radd__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("+", self)
 
-class Arithmetic(Node):
-    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
-    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
-    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
-    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
-    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
-    __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
-    __pow__, __rpow__ = _operator("**"), _operator("**", reflected=True)
-    __and__, __rand__ = _operator("&"), _operator("&", reflected=True)
-    __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
-    __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
-    __eq__, __ne__ = _operator("=="), _operator("!=")
-    __lt__, __le__ = _operator("<"), _operator("<=")
-    __gt__, __ge__ = _operator(">"), _operator(">=")
-    __neg__ = _function("negative", "-x")
-    __invert__ = _function("invert", "Not, for bools; the flipped bits, for integers.")
-    abs = __abs__ = _function("abs", "The absolute value.")
-    sign = _function("sign", "-1, 0 or 1.")
-    reciprocal = _function("reciprocal", "1 / x; for integers, NumPy's integer reciprocal.")
-    square = _function("square", "x * x")
-    sqrt = _function("sqrt", "The square root.")
-    rsqrt = _function("rsqrt", "1 / sqrt(x)")
-    exp = _function("exp", "e to the power of x.")
-    log = _function("log", "The natural logarithm.")
-    log1p = _function("log1p", "log(1 + x), exact near 0.")
-    ceil = _function("ceil", "Rounded up.")
-    floor = _function("floor", "Rounded down.")
-    cos = _function("cos", "The cosine, of radians.")
-    sin = _function("sin", "The sine, of radians.")
-    lgamma = _function("lgamma", "The logarithm of the gamma function's absolute value.")
-    digamma = _function("digamma", "The derivative of lgamma.")
-    erf = _function("erf", "The error function.")
-    erfc = _function("erfc", "1 - erf(x)")
+    def __sub__(self, other: Value) -> Self:
+        return self._operator("-", other)
+
+    def __rsub__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("-", self)
+
+    def __mul__(self, other: Value) -> Self:
+        return self._operator("*", other)
+
+    def __rmul__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("*", self)
+
+    def __truediv__(self, other: Value) -> Self:
+        return self._operator("/", other)
+
+    def __rtruediv__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("/", self)
+
+    def __floordiv__(self, other: Value) -> Self:
+        return self._operator("//", other)
+
+    def __rfloordiv__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("//", self)
+
+    def __mod__(self, other: Value) -> Self:
+        return self._operator("%", other)
+
+    def __rmod__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("%", self)
+
+    def __pow__(self, other: Value) -> Self:
+        return self._operator("**", other)
+
+    def __rpow__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("**", self)
+
+    def __and__(self, other: Value) -> Self:
+        return self._operator("&", other)
+
+    def __rand__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("&", self)
+
+    def __or__(self, other: Value) -> Self:
+        return self._operator("|", other)
+
+    def __ror__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("|", self)
+
+    def __xor__(self, other: Value) -> Self:
+        return self._operator("^", other)
+
+    def __rxor__(self, other: Value) -> Self:
+        return self._wrap(other)._operator("^", self)
+
+    def __eq__(self, other: object) -> Self:  # type: ignore[override]
+        return self._operator("==", other)
+
+    def __ne__(self, other: object) -> Self:  # type: ignore[override]
+        return self._operator("!=", other)
+
+    def __lt__(self, other: Value) -> Self:
+        return self._operator("<", other)
+
+    def __le__(self, other: Value) -> Self:
+        return self._operator("<=", other)
+
+    def __gt__(self, other: Value) -> Self:
+        return self._operator(">", other)
+
+    def __ge__(self, other: Value) -> Self:
+        return self._operator(">=", other)
+
+    def __neg__(self) -> Self:
+        return self._function("negative")
+
+    def __invert__(self) -> Self:
+        return self._function("invert")
+
+    def __abs__(self) -> Self:
+        return self._function("abs")
+
+    def abs(self) -> Self:
+        """The absolute value."""
+        return self._function("abs")
+
+    def sign(self) -> Self:
+        """-1, 0 or 1."""
+        return self._function("sign")
+
+    def reciprocal(self) -> Self:
+        """1 / x; for integers, NumPy's integer reciprocal."""
+        return self._function("reciprocal")
+
+    def square(self) -> Self:
+        """x * x"""
+        return self._function("square")
+
+    def sqrt(self) -> Self:
+        """The square root."""
+        return self._function("sqrt")
+
+    def rsqrt(self) -> Self:
+        """1 / sqrt(x)"""
+        return self._function("rsqrt")
+
+    def exp(self) -> Self:
+        """e to the power of x."""
+        return self._function("exp")
+
+    def log(self) -> Self:
+        """The natural logarithm."""
+        return self._function("log")
+
+    def log1p(self) -> Self:
+        """log(1 + x), exact near 0."""
+        return self._function("log1p")
+
+    def ceil(self) -> Self:
+        """Rounded up."""
+        return self._function("ceil")
+
+    def floor(self) -> Self:
+        """Rounded down."""
+        return self._function("floor")
+
+    def cos(self) -> Self:
+        """The cosine, of radians."""
+        return self._function("cos")
+
+    def sin(self) -> Self:
+        """The sine, of radians."""
+        return self._function("sin")
+
+    def lgamma(self) -> Self:
+        """The logarithm of the gamma function's absolute value."""
+        return self._function("lgamma")
+
+    def digamma(self) -> Self:
+        """The derivative of lgamma."""
+        return self._function("digamma")
+
+    def erf(self) -> Self:
+        """The error function."""
+        return self._function("erf")
+
+    def erfc(self) -> Self:
+        """1 - erf(x)"""
+        return self._function("erfc")
 
     def round(self, decimals: int = 0) -> Self:
         """Rounded to the nearest, and halves to the even one."""

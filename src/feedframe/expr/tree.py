@@ -7,9 +7,9 @@ type of its result and a kernel from Parts to Parts. Trees are walked without re
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,9 @@ from feedframe.schema import ColumnType, Dense, item_of, kind_of
 
 Kernel = Callable[..., Parts]
 Binder = Callable[..., tuple[ColumnType, Kernel]]
+
+Constant = complex | str | bytes | datetime.date | datetime.timedelta | np.generic | np.ndarray | Sequence[Any] | None
+Value: TypeAlias = "Node | Constant"
 
 N = TypeVar("N", bound="Node")
 
