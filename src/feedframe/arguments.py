@@ -5,9 +5,11 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, Literal, get_args
 
 from feedframe.errors import SchemaError, listing
+
+OnError = Literal["raise", "skip"]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -17,8 +19,8 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise SchemaError(f"{name} must be one of {listing(choices)}, not {value!r}.")
 
 
-def skips_bad_rows(on_error: str) -> bool:
-    check_choice("on_error", on_error, ("raise", "skip"))
+def skips_bad_rows(on_error: OnError) -> bool:
+    check_choice("on_error", on_error, get_args(OnError))
     return on_error == "skip"
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from feedframe.expr.tree import expect
 from feedframe.frame import Frame
 from feedframe.schema import Dense, Sparse, item_of, kind_of, type_of
 from feedframe.summary import Summary, Wanted, summarize
+
+FillBy = Literal["mean", "median", "mode"]
 
 __all__ = ["Fitted", "fill", "quantile_bins", "standardize", "vocabulary"]
 
@@ -88,9 +90,9 @@ def vocabulary(column: str, *, min_count: int = 1, max_size: int | None = None, 
     return _Recipe("vocabulary", column, "biuUS", Wanted(counts=True), statistics)
 
 
-def fill(column: str, by: str = "mean") -> _Recipe:
+def fill(column: str, by: FillBy = "mean") -> _Recipe:
     """The column with its "mean", "median" or "mode" in place of nulls and NaN. For integers it is rounded."""
-    check_choice("by", by, ("mean", "median", "mode"))
+    check_choice("by", by, get_args(FillBy))
 
     def statistics(summary: Summary) -> Statistics:
         found: list[Any]

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NoReturn, overload
+from typing import Any, NoReturn, cast, overload
 
 import pyarrow as pa
 
@@ -23,7 +23,7 @@ from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, col, lit
 from feedframe.expr.tree import Node, column_name, settled
 from feedframe.feed.loader import Loader
-from feedframe.feed.settings import Settings
+from feedframe.feed.settings import Auto, Last, Settings
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
 from feedframe.plan import Plan, hash_split
@@ -33,8 +33,8 @@ from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 from feedframe.writers import shards as writing
-from feedframe.writers.parquet import ParquetFormat
-from feedframe.writers.tfrecord import TFRecordFormat
+from feedframe.writers.parquet import ParquetCompression, ParquetFormat
+from feedframe.writers.tfrecord import Record, TFRecordCompression, TFRecordFormat
 
 
 class Frame:
@@ -225,9 +225,9 @@ class Frame:
         shuffle: bool = False,
         seed: int = 0,
         epochs: int | None = 1,
-        last: str = "short",
+        last: Last = "short",
         pad: Mapping[str, Any] | None = None,
-        shard: tuple[int, int] | str | None = None,
+        shard: Sequence[int] | Auto | None = None,
         buffer: int | str = "256MiB",
         threads: int | None = None,
     ) -> Loader:
@@ -240,8 +240,9 @@ class Frame:
         shard: (rank, world_size) or "auto". All ranks take the same number of steps.
         buffer: the memory for shuffling and prefetching, in bytes.
         """
+        ranks = cast("tuple[int, int] | Auto | None", shard)  # checking makes a tuple of a list
         settings = Settings(
-            size, shuffle, seed, epochs, last, {} if pad is None else pad, shard, parse_bytes("buffer", buffer), threads
+            size, shuffle, seed, epochs, last, {} if pad is None else pad, ranks, parse_bytes("buffer", buffer), threads
         )
         return Loader(self._plan, settings.checked(self.schema))
 
@@ -281,9 +282,9 @@ class Frame:
         self,
         path: str | os.PathLike[str],
         *,
-        record: str = "example",
+        record: Record = "example",
         shards: int | None = None,
-        compression: str | None = None,
+        compression: TFRecordCompression | None = None,
         overwrite: bool = False,
     ) -> None:
         """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all.
@@ -299,7 +300,7 @@ class Frame:
         path: str | os.PathLike[str],
         *,
         shards: int | None = None,
-        compression: str | None = "snappy",
+        compression: ParquetCompression | None = "snappy",
         overwrite: bool = False,
     ) -> None:
         """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all."""

@@ -26,7 +26,7 @@ from feedframe.frame import Frame
 from feedframe.outputs import spark as tasks
 from feedframe.writers import commit
 from feedframe.writers.shards import is_shard, write_part
-from feedframe.writers.tfrecord import TFRecordFormat
+from feedframe.writers.tfrecord import Record, TFRecordFormat
 
 if TYPE_CHECKING:
     from pyspark.sql import datasource
@@ -35,7 +35,7 @@ else:
 
 __all__ = ["register"]
 
-_RECORDS = {"example": "example", "sequenceexample": "sequence_example", "bytearray": "bytes"}
+_RECORDS: dict[str, Record] = {"example": "example", "sequenceexample": "sequence_example", "bytearray": "bytes"}
 
 
 def register(spark: Any) -> None:
@@ -43,7 +43,7 @@ def register(spark: Any) -> None:
     spark.dataSource.register(_TFRecord)
 
 
-def _record(options: Mapping[str, str]) -> str:
+def _record(options: Mapping[str, str]) -> Record:
     said = options.get("recordType", "Example")
     if said.lower() not in _RECORDS:
         raise SchemaError(f"recordType must be Example, SequenceExample or ByteArray, not {said!r}.")
@@ -105,7 +105,7 @@ class _Writer(datasource.DataSourceArrowWriter):
             raise SchemaError("Say where to write, as in .save(path).")
         self._target, self._overwrite, self._job = commit.local_path(options["path"]), overwrite, uuid.uuid4().hex[:12]
         self._attempts = self._target.with_name(f".{self._target.name}.{self._job}.attempts")
-        compression = options.get("compression", "none").lower()
+        compression: Any = options.get("compression", "none").lower()
         columns = from_arrow(schema.empty_table()).schema
         self._format = TFRecordFormat(dict(columns), _record(options), None if compression == "none" else compression)
         if_exists = options.get("ifExists", "append")

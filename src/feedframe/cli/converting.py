@@ -6,6 +6,7 @@ import argparse
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from feedframe.arguments import check_integer, parse_bytes
 from feedframe.cli.opening import open_arguments
@@ -17,14 +18,14 @@ from feedframe.schema import depth_of, item_of, type_of
 from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
 from feedframe.writers.parquet import ParquetFormat
-from feedframe.writers.tfrecord import TFRecordFormat
+from feedframe.writers.tfrecord import Record, TFRecordFormat
 
 
-def _format(arguments: argparse.Namespace, frame: Frame, stored_as: str, record: str | None) -> shards.Format:
+def _format(arguments: argparse.Namespace, frame: Frame, stored_as: str, record: Record | None) -> shards.Format:
     name = Path(arguments.output).name.lower()
     named = "parquet" if name.endswith((".parquet", ".pq")) else "tfrecord" if ".tfrec" in name else None
     kind = arguments.to or named or (stored_as if "." not in name else None)
-    compression = arguments.compression
+    compression: Any = arguments.compression  # the format checks it
     if kind == "parquet":
         return ParquetFormat(frame.schema, None if compression == "none" else compression or "snappy")
     if kind != "tfrecord":

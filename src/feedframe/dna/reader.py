@@ -6,7 +6,7 @@ import io
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from feedframe.errors import DataError, SchemaError, listing
 from feedframe.expr import col, sparse
 from feedframe.expr.tables import rows_of
 from feedframe.extras import require
+from feedframe.feed.settings import Last
 from feedframe.formats.parquet import read_parquet
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame
@@ -24,6 +25,8 @@ from feedframe.io.files import FileObject, blaming
 from feedframe.io.paths import Path
 from feedframe.outputs import tensorflow
 from feedframe.schema import Dense, Ragged
+
+Format = Literal["tfrecord", "parquet"]
 
 _DTYPES = {"integer": "int32", "long": "int64", "float": "float32", "double": "float64"}
 
@@ -77,8 +80,8 @@ class DNARecordsReader:
             )
         return [contig for prefix, contig in known.items() if prefix in wanted]
 
-    def _data_key(self, orientation: str, format_: str | None) -> str:
-        check_choice("format", format_, (None, "tfrecord", "parquet"))
+    def _data_key(self, orientation: str, format_: Format | None) -> str:
+        check_choice("format", format_, (None, *get_args(Format)))
         only_parquet = not self._dataset.files(orientation + "rec") and self._dataset.files(orientation + "par")
         return orientation + ("par" if format_ == "parquet" or (format_ is None and only_parquet) else "rec")
 
@@ -105,7 +108,7 @@ class DNARecordsReader:
         ids: bool = False,
         phenotypes: Any = None,
         on: str = "s",
-        format: str | None = None,
+        format: Format | None = None,
     ) -> Frame:
         """A row for each sample: its `key`, and a sparse column for each chromosome (`chr1`, `chr2`, ...).
 
@@ -140,7 +143,7 @@ class DNARecordsReader:
             raise SchemaError(f"The records already have a column {taken.pop()!r}. Rename that of the phenotypes.")
         return frame.assign(added)
 
-    def variant_wise(self, chromosomes: Sequence[str | int] | None = None, *, format: str | None = None) -> Frame:
+    def variant_wise(self, chromosomes: Sequence[str | int] | None = None, *, format: Format | None = None) -> Frame:
         """A row for each variant that has anything stored: its `key`, and `tensor`, whose indices are sample keys."""
         key = self._data_key("vw", format)
         self._dataset.paths(key)
@@ -209,7 +212,7 @@ class DNARecordsReader:
 def _dataset(frame: Frame, threads: int | None, drop_remainder: bool, batch_size: int | None) -> Any:
     dtypes = {name: "float32" if "float" in type_.dtype else "int64" for name, type_ in frame.schema.items()}
     frame = frame.assign({name: col(name).cast(dtype) for name, dtype in dtypes.items()})
-    last = "drop" if drop_remainder and batch_size else "short"
+    last: Last = "drop" if drop_remainder and batch_size else "short"
 
     class Passes:
         def __iter__(self) -> Iterator[Any]:  # each pass starts afresh, as tf.data's own do

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
 from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
+
+Field = Literal["GT", "DS"]
+WriteMode = Literal["error", "errorifexists", "overwrite", "ignore"]
 
 _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
 _RECORD_COST = 32  # what a sample's record weighs, in stored entries, even if it has none
@@ -63,9 +66,9 @@ class DNARecordsWriter:
         block_size: int = 2_000_000,
         staging: paths.Path | None = None,
         *,
-        field: str | None = None,
+        field: Field | None = None,
     ) -> None:
-        check_choice("field", field, (None, "GT", "DS"))
+        check_choice("field", field, (None, *get_args(Field)))
         self._block_size = check_integer("block_size", block_size, 1, 2**30)
         self._inputs, self._staging = open_genotypes(genotype_path, field), staging
 
@@ -77,7 +80,7 @@ class DNARecordsWriter:
         variant_wise: bool = False,
         tfrecord_format: bool = True,
         parquet_format: bool = False,
-        write_mode: str = "error",
+        write_mode: WriteMode = "error",
         gzip: bool = True,
         *,
         af_threshold: float | None = None,
@@ -94,7 +97,7 @@ class DNARecordsWriter:
         sparse_threshold: dosages below it become 0.
         spark: a SparkSession to do the work on. Its executors must see the same paths.
         """
-        check_choice("write_mode", write_mode, ("error", "errorifexists", "overwrite", "ignore"))
+        check_choice("write_mode", write_mode, get_args(WriteMode))
         orientations = ["sw"] * bool(sample_wise) + ["vw"] * bool(variant_wise)
         formats = ["rec"] * bool(tfrecord_format) + ["par"] * bool(parquet_format)
         if not orientations or not formats:

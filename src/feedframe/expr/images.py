@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_typ
 from feedframe.expr.tree import Kernel, Node
 from feedframe.extras import require
 from feedframe.schema import ColumnType
+
+Mode = Literal["L", "RGB", "RGBA"]
 
 CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
 # Pillow knows more, and hands some (EPS) to other programs.
@@ -163,12 +165,12 @@ def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tup
 
 
 class Images(Node):
-    def decode_image(self, size: int | tuple[int, int] | None = None, mode: str = "RGB") -> Self:
+    def decode_image(self, size: int | tuple[int, int] | None = None, mode: Mode = "RGB") -> Self:
         """Encoded images as upright uint8 pixels of (height, width, channels), in mode "RGB", "RGBA" or "L".
 
         `size`, (height, width), resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
         """
-        check_choice("mode", mode, CHANNELS)
+        check_choice("mode", mode, get_args(Mode))
         if size is not None:
             sides = size if isinstance(size, tuple | list) else (size, size)
             if len(sides) != 2:

@@ -6,12 +6,15 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 from feedframe.arguments import check_choice, check_integer
 from feedframe.errors import SchemaError
 from feedframe.expr.shapes import padding_value
 from feedframe.schema import Ragged, Schema, item_of, type_of
+
+Last = Literal["short", "drop", "fill"]
+Auto = Literal["auto"]
 
 MOST_RANKS = 1 << 20
 
@@ -57,9 +60,9 @@ class Settings:
     shuffle: bool
     seed: int
     epochs: int | None
-    last: str
+    last: Last
     pad: Mapping[str, Any]
-    shard: tuple[int, int] | str | None
+    shard: tuple[int, int] | Auto | None
     buffer: int
     threads: int | None
 
@@ -68,7 +71,7 @@ class Settings:
         for name in schema:
             type_of(schema, name)
         check_choice("shuffle", self.shuffle, (True, False))
-        check_choice("last", self.last, ("short", "drop", "fill"))
+        check_choice("last", self.last, get_args(Last))
         pad = _padding(self.pad, schema)
         for added in [f"{name}_length" for name in pad] + ["valid"] * (self.last == "fill"):
             if added in schema:

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import limits
-from feedframe.arguments import skips_bad_rows
+from feedframe.arguments import OnError, skips_bad_rows
 from feedframe.columns.parts import Columns, offsets_of, text_array
 from feedframe.columns.rows import empty
 from feedframe.errors import BadRows, DataError, Fault, Location
 from feedframe.expr import col
+from feedframe.expr.images import Mode
 from feedframe.frame import Frame
 from feedframe.io.files import File, describe_files, fingerprint_files, identify_files
 from feedframe.io.paths import SIDECARS, Paths, find_files
@@ -28,7 +29,7 @@ _NOT_IMAGES = SIDECARS + r"|.*\.(txt|csv|tsv|xml|html?|py|ipynb|sh|log|zip|tar|g
 
 
 class _Files(RandomAccessSource):
-    def __init__(self, name: str, files: Sequence[File], on_error: str, text: Mapping[str, list[str]]) -> None:
+    def __init__(self, name: str, files: Sequence[File], on_error: OnError, text: Mapping[str, list[str]]) -> None:
         self._name, self.files, self.count = name, files, len(files)
         self.traits = Traits(files, skips_bad_rows(on_error))
         self.sizes = np.array([file.size for file in files], np.int64)
@@ -76,7 +77,7 @@ class _Files(RandomAccessSource):
         return text_array(data, offsets)
 
 
-def read_files(paths: Paths, *, on_error: str = "raise", storage_options: Mapping[str, Any] | None = None) -> Frame:
+def read_files(paths: Paths, *, on_error: OnError = "raise", storage_options: Mapping[str, Any] | None = None) -> Frame:
     """A row for each file, with its `path` and its `bytes`."""
     files = find_files(paths, storage_options, ignore=None)
     return Frame._of(_Files("read_files", files, on_error, {"path": [file.path for file in files]}))
@@ -86,8 +87,8 @@ def read_images(
     paths: Paths,
     *,
     size: int | tuple[int, int] | None = None,
-    mode: str = "RGB",
-    on_error: str = "raise",
+    mode: Mode = "RGB",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
     """A row for each image, with its `path`, its pixels as `image` and its folder's name as `label`.

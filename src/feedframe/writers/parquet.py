@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Literal, get_args
 
 import pyarrow as pa
 
@@ -12,6 +13,8 @@ from feedframe.columns.parts import Columns
 from feedframe.order.blocks import ROW_OVERHEAD
 from feedframe.schema import Schema
 
+ParquetCompression = Literal["snappy", "zstd", "gzip", "lz4", "brotli"]
+
 # A row group is shuffled as one block. At this size, the default buffer mixes more than twenty.
 _GROUP_BYTES = 4 << 20
 
@@ -19,8 +22,8 @@ _GROUP_BYTES = 4 << 20
 class ParquetFormat:
     suffix = ".parquet"
 
-    def __init__(self, schema: Schema, compression: str | None) -> None:
-        check_choice("compression", compression, (None, "snappy", "zstd", "gzip", "lz4", "brotli"))
+    def __init__(self, schema: Schema, compression: ParquetCompression | None) -> None:
+        check_choice("compression", compression, (None, *get_args(ParquetCompression)))
         self._schema, self._compression = arrow_schema(schema), compression
 
     def encode(self, columns: Columns, rows: int) -> pa.RecordBatch:
@@ -31,7 +34,7 @@ class ParquetFormat:
 
 
 class ParquetSink:
-    def __init__(self, path: Path, schema: pa.Schema, compression: str | None) -> None:
+    def __init__(self, path: Path, schema: pa.Schema, compression: ParquetCompression | None) -> None:
         import pyarrow.parquet as pq
 
         self._writer = pq.ParquetWriter(path, schema, compression=compression or "none", write_page_checksum=True)

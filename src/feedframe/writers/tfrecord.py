@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Columns, Parts, spread, text_buffers, to_parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of, type_of
+
+Record = Literal["example", "sequence_example", "bytes"]
+TFRecordCompression = Literal["gzip", "zlib"]
 
 _NONE = np.empty(0, np.int64)
 _NO_BYTES = np.empty(0, np.uint8)
@@ -61,9 +64,9 @@ def _feature(key: str, parts: Parts, dtype: str, in_lists: bool) -> tuple[Any, .
 
 
 class TFRecordFormat:
-    def __init__(self, schema: Schema, record: str, compression: str | None) -> None:
-        check_choice("record", record, ("example", "sequence_example", "bytes"))
-        check_choice("compression", compression, (None, "gzip", "zlib"))
+    def __init__(self, schema: Schema, record: Record, compression: TFRecordCompression | None) -> None:
+        check_choice("record", record, get_args(Record))
+        check_choice("compression", compression, (None, *get_args(TFRecordCompression)))
         self._schema, self._record, self._compression = schema, record, compression
         self.suffix = ".tfrecord" + {None: "", "gzip": ".gz", "zlib": ".zlib"}[compression]
         if record == "bytes" and list(schema.values()) not in ([Dense("bytes")], [Dense("str")]):

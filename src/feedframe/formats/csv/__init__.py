@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedframe.arguments import skips_bad_rows
+from feedframe.arguments import OnError, skips_bad_rows
 from feedframe.formats.csv.inference import infer_source
 from feedframe.formats.csv.layout import find_layouts
 from feedframe.formats.csv.options import Options
@@ -34,7 +34,7 @@ def read_csv(
     dayfirst: bool | None = None,
     date_format: str | None = None,
     encoding: str = "utf-8",
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
     """CSV files, plain or gzip, with columns matched by name.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from feedframe.arguments import skips_bad_rows
+from feedframe.arguments import OnError, skips_bad_rows
 from feedframe.errors import DataError, SchemaError, listing, reason_of
 from feedframe.expr import col
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
@@ -122,7 +122,7 @@ def read_tfds(
     split: str,
     *,
     decode_images: bool = True,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
     """A split of a prepared TFDS dataset: "train", a slice such as "train[:80%]", or several joined by "+".

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
-from feedframe.arguments import check_choice, skips_bad_rows
+from feedframe.arguments import OnError, check_choice, skips_bad_rows
 from feedframe.errors import SchemaError
 from feedframe.formats.tfrecord.container import TFRecordFiles
 from feedframe.formats.tfrecord.inference import infer_features
@@ -14,15 +14,16 @@ from feedframe.frame import Frame
 from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
 from feedframe.sources.records import RecordSource
+from feedframe.writers.tfrecord import Record
 
 
 def read_tfrecord(
     paths: Paths,
     *,
-    record: str = "example",
+    record: Record = "example",
     schema: Schema | None = None,
     schema_overrides: Schema | None = None,
-    on_error: str = "raise",
+    on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
     """TFRecord files: plain, gzip or zlib, told apart by content. Both CRCs of every record read are checked.
@@ -32,7 +33,7 @@ def read_tfrecord(
     schema_overrides: types for some columns; the rest are inferred.
     on_error: "skip" leaves out damaged records and those that do not fit the schema, and reports them.
     """
-    check_choice("record", record, ("example", "sequence_example", "bytes"))
+    check_choice("record", record, get_args(Record))
     files = TFRecordFiles(find_files(paths, storage_options), skips_bad_rows(on_error))
     if record == "bytes":
         if schema or schema_overrides:
