@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from feedframe import saved
 from feedframe.arguments import check_choice, check_integer, parse_bytes
@@ -42,7 +43,7 @@ class _Recipe(NamedTuple):
     statistics: Callable[[Summary], Statistics]
 
 
-def standardize(column: str, *, dtype: Any = "float32") -> _Recipe:
+def standardize(column: str, *, dtype: DTypeLike = "float32") -> _Recipe:
     """(x - mean) / std, for each position of a tensor. A constant column becomes 0. Nulls, NaN and infinities stay."""
     dtype = expect(Dense(dtype), "f", "a float dtype").dtype
 

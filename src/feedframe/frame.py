@@ -6,8 +6,9 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NoReturn, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, cast, overload
 
+import numpy as np
 import pyarrow as pa
 
 from feedframe import preview, summary
@@ -28,13 +29,17 @@ from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
 from feedframe.plan import Plan, hash_split
 from feedframe.plan.steps import Filter, Head, MapBatches, Project, Step, WithIndex, call_on_batch
-from feedframe.schema import Schema, as_schema, type_of, without_default
+from feedframe.schema import AnyColumnType, Schema, as_schema, type_of, without_default
 from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 from feedframe.writers import shards as writing
 from feedframe.writers.parquet import ParquetCompression, ParquetFormat
 from feedframe.writers.tfrecord import Record, TFRecordCompression, TFRecordFormat
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame, SparkSession
 
 
 class Frame:
@@ -58,7 +63,7 @@ class Frame:
     # Looking
 
     @property
-    def schema(self) -> Mapping[str, Any]:
+    def schema(self) -> Mapping[str, AnyColumnType]:
         """The type of each column."""
         return MappingProxyType(self._plan.schema)
 
@@ -207,9 +212,15 @@ class Frame:
         """The first `n` rows."""
         return self._then(Head(self._plan.schema, check_integer("n", n, 0)))
 
+    @overload
     def split(
-        self, by: str | Expr, proportion: float | Sequence[float], *, salt: str | None = None
-    ) -> tuple[Frame, ...]:
+        self, by: str | Expr, proportion: float | np.floating, *, salt: str | None = None
+    ) -> tuple[Frame, Frame]: ...
+    @overload
+    def split(
+        self, by: str | Expr, proportion: Sequence[float] | np.ndarray, *, salt: str | None = None
+    ) -> tuple[Frame, ...]: ...
+    def split(self, by: str | Expr, proportion: Any, *, salt: str | None = None) -> tuple[Frame, ...]:
         """Divides the rows by a hash of `by`, so that a key falls on the same side on any machine and in any data.
 
         One proportion gives (left, right). A list that adds up to 1 gives a frame for each.
@@ -270,11 +281,11 @@ class Frame:
         """Lets Polars, DuckDB and pyarrow stream the frame."""
         return self._arrow_reader().__arrow_c_stream__(requested_schema)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pd.DataFrame:
         """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types."""
         return pandas.data_frame(self.to_arrow())
 
-    def to_spark(self, spark: Any) -> Any:
+    def to_spark(self, spark: SparkSession) -> DataFrame:
         """A Spark DataFrame whose tasks run this plan. Executors need feedframe, and the files at the same paths."""
         return spark_output.data_frame(self._plan, spark)
 

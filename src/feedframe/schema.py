@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError, no_such_column
+
+ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
 TEXT = ("str", "bytes")
 _TIME_UNITS = ("s", "ms", "us", "ns")
@@ -65,7 +68,7 @@ class Dense:
     shape: tuple[int, ...]
     default: Any
 
-    def __init__(self, dtype: Any, shape: Any = (), default: Any = None) -> None:
+    def __init__(self, dtype: DTypeLike, shape: ShapeLike = (), default: Any = None) -> None:
         object.__setattr__(self, "dtype", dtype_name(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         if isinstance(default, list | tuple | np.ndarray):
@@ -88,7 +91,7 @@ class Ragged:
     dtype: Any  # a dtype's name, or a Ragged
     shape: tuple[int, ...]
 
-    def __init__(self, dtype: Any, shape: Any = ()) -> None:
+    def __init__(self, dtype: DTypeLike | Ragged, shape: ShapeLike = ()) -> None:
         object.__setattr__(self, "dtype", dtype if isinstance(dtype, Ragged) else dtype_name(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         if isinstance(dtype, Ragged) and self.shape:
@@ -105,7 +108,7 @@ class Sparse:
     dtype: str
     size: int
 
-    def __init__(self, dtype: Any, size: int) -> None:
+    def __init__(self, dtype: DTypeLike, size: int) -> None:
         object.__setattr__(self, "dtype", dtype_name(dtype))
         object.__setattr__(self, "size", check_integer("size", size, 1))
         if kind_of(self.dtype) not in "biuf" or self.dtype == "float16":
@@ -133,6 +136,18 @@ ColumnType = Dense | Ragged | Sparse
 Schema = Mapping[str, Any]  # of ColumnType, or Unsupported
 
 
+class AnyColumnType(Any):
+    """For type checkers: a Dense, Ragged or Sparse, of which only the data says which.
+
+    A union would make an error of `frame.schema["x"].shape`, since a Sparse has none.
+    """
+
+    dtype: Any  # a dtype's name, or a Ragged
+    shape: tuple[int, ...]
+    size: int
+    default: Any
+
+
 def depth_of(type_: ColumnType) -> int:
     """How many levels of lists lie above the items."""
     if isinstance(type_, Ragged):
@@ -153,7 +168,10 @@ def nested(item: Dense, depth: int) -> Dense | Ragged:
     """`depth` levels of lists around the item."""
     if depth == 0:
         return item
-    return Ragged(item.dtype, item.shape) if depth == 1 else Ragged(nested(item, depth - 1))
+    lists = Ragged(item.dtype, item.shape)
+    for _ in range(depth - 1):
+        lists = Ragged(lists)
+    return lists
 
 
 def with_dtype(type_: ColumnType, dtype: Any) -> ColumnType:

@@ -29,7 +29,7 @@ from feedframe.writers.shards import is_shard, write_part
 from feedframe.writers.tfrecord import Record, TFRecordFormat
 
 if TYPE_CHECKING:
-    from pyspark.sql import datasource
+    from pyspark.sql import SparkSession, datasource
 else:
     datasource = require("pyspark.sql.datasource", "spark")
 
@@ -38,7 +38,7 @@ __all__ = ["register"]
 _RECORDS: dict[str, Record] = {"example": "example", "sequenceexample": "sequence_example", "bytearray": "bytes"}
 
 
-def register(spark: Any) -> None:
+def register(spark: SparkSession) -> None:
     """Adds the format "tfrecord" to this SparkSession."""
     spark.dataSource.register(_TFRecord)
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedframe import _native
 from feedframe.arguments import check_integer
@@ -29,7 +30,7 @@ class RaggedArray:
 
     __slots__ = ("offsets", "valid", "values")
 
-    def __init__(self, values: Any, offsets: Any, valid: np.ndarray | None = None) -> None:
+    def __init__(self, values: Any, offsets: ArrayLike, valid: np.ndarray | None = None) -> None:
         self.values = np.asarray(values) if isinstance(values, list | tuple) else values
         self.offsets = np.asarray(offsets, np.int64)
         self.valid = valid

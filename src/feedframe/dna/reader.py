@@ -6,7 +6,7 @@ import io
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from feedframe.io.files import FileObject, blaming
 from feedframe.io.paths import Path
 from feedframe.outputs import tensorflow
 from feedframe.schema import Dense, Ragged
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 Format = Literal["tfrecord", "parquet"]
 
@@ -192,7 +195,7 @@ class DNARecordsReader:
         drop_remainder: bool = False,
         batch_size: int | None = None,
         buffer_size: int | None = None,
-    ) -> Any:
+    ) -> tf.data.Dataset:
         """A `tf.data.Dataset` of `key` and a SparseTensor for each chromosome. Its order is always the stored one."""
         return _dataset(self.sample_wise(), num_parallel_calls, drop_remainder, batch_size)
 
@@ -204,7 +207,7 @@ class DNARecordsReader:
         drop_remainder: bool = False,
         batch_size: int | None = None,
         buffer_size: int | None = None,
-    ) -> Any:
+    ) -> tf.data.Dataset:
         """A `tf.data.Dataset` of `key` and the SparseTensor `tensor`. Its order is always the stored one."""
         return _dataset(self.variant_wise(), num_parallel_calls, drop_remainder, batch_size)
 

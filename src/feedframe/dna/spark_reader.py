@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from feedframe.dna import folders
 from feedframe.extras import require
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.io.paths import Path
 from feedframe.schema import Dense, Ragged
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
 class DNASparkReader:
@@ -29,16 +32,16 @@ class DNASparkReader:
             schema[name] = Ragged(dtype) if name.endswith(("indices", "values")) else Dense(dtype)
         return read_tfrecord(paths, schema=schema).to_spark(self._spark)
 
-    def sample_wise_dnarecords(self) -> Any:
+    def sample_wise_dnarecords(self) -> DataFrame:
         return self._records("swrec")
 
-    def variant_wise_dnarecords(self) -> Any:
+    def variant_wise_dnarecords(self) -> DataFrame:
         return self._records("vwrec")
 
-    def sample_wise_dnaparquet(self) -> Any:
+    def sample_wise_dnaparquet(self) -> DataFrame:
         return self._spark.read.parquet(*self._dataset.paths("swpar"))
 
-    def variant_wise_dnaparquet(self) -> Any:
+    def variant_wise_dnaparquet(self) -> DataFrame:
         return self._spark.read.parquet(*self._dataset.paths("vwpar"))
 
     def metadata(self) -> dict[str, Any]:

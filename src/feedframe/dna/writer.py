@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,9 @@ from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
 from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 Field = Literal["GT", "DS"]
 WriteMode = Literal["error", "errorifexists", "overwrite", "ignore"]
@@ -87,7 +90,7 @@ class DNARecordsWriter:
         flip: bool = False,
         sparse_threshold: float = 0.0,
         keep_empty_samples: bool = True,
-        spark: Any = None,
+        spark: SparkSession | None = None,
     ) -> None:
         """Writes the dataset, which appears whole or not at all.
 

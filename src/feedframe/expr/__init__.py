@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+
+from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
 from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors
 from feedframe.expr.sparsity import Sparsity, bind_sparse
+from feedframe.expr.tree import Value
 from feedframe.schema import dtype_name
 
 
@@ -35,7 +37,7 @@ def col(name: str) -> Expr:
     return Expr._column(name)
 
 
-def lit(value: Any) -> Expr:
+def lit(value: Value) -> Expr:
     """The same number, text, date or array in every row."""
     return Expr._wrap(value)
 
@@ -45,12 +47,12 @@ def as_expr(column: str | Expr) -> Expr:
     return column if isinstance(column, Expr) else col(column)
 
 
-def where(condition: Expr, then: Any, otherwise: Any) -> Expr:
+def where(condition: Expr, then: Value, otherwise: Value) -> Expr:
     """`then` where the condition is true, and `otherwise` where it is false or null. None gives a null."""
     return lit(condition)._call("where", nulls.bind_where, then, otherwise)
 
 
-def stack(columns: Sequence[str | Expr], dtype: Any = None) -> Expr:
+def stack(columns: Sequence[str | Expr], dtype: DTypeLike | None = None) -> Expr:
     """Columns of one shape, side by side along a new first axis. Without `dtype`, no value may change."""
     if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')

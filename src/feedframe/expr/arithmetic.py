@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
@@ -320,7 +321,7 @@ class Arithmetic(Node):
             "round", partial(bind_unary, function="round"), decimals=check_integer("decimals", decimals, -308, 308)
         )
 
-    def clip(self, lower: Any = None, upper: Any = None) -> Self:
+    def clip(self, lower: Value = None, upper: Value = None) -> Self:
         """Limited to [lower, upper]. Either may be left out."""
         bounds = {side: bound for side, bound in (("<", lower), (">", upper)) if bound is not None}
         return self._call("clip", bind_clip, *bounds.values(), sides="".join(bounds))
@@ -329,6 +330,6 @@ class Arithmetic(Node):
         """NaN and infinities made finite, as NumPy does it. Nulls stay null."""
         return self._call("nan_to_num", bind_nan_to_num, nan=nan, posinf=posinf, neginf=neginf)
 
-    def cast(self, dtype: Any) -> Self:
+    def cast(self, dtype: DTypeLike) -> Self:
         """As another dtype, text included. Floats round to the nearest; any other change of value is an error."""
         return self._call("cast", bind_cast, dtype=dtype_name(dtype))

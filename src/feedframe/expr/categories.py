@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from feedframe import _native
 from feedframe.arguments import check_integer
@@ -171,7 +172,7 @@ class Categories(Node):
         unknown = None if unknown is None else check_integer("unknown", unknown, -(2**63))
         return self._call("lookup", bind_lookup, vocabulary=words, unknown=unknown)
 
-    def one_hot(self, n: int, dtype: Any = "float32") -> Self:
+    def one_hot(self, n: int, dtype: DTypeLike = "float32") -> Self:
         """A new last axis of length `n`, with a 1 at the id."""
         dtype = expect(Dense(dtype), "biuf", "a numeric dtype").dtype
         return self._call("one_hot", bind_one_hot, n=check_integer("n", n, 1, 2**31 - 1), dtype=dtype)

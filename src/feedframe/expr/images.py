@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -165,14 +165,14 @@ def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tup
 
 
 class Images(Node):
-    def decode_image(self, size: int | tuple[int, int] | None = None, mode: Mode = "RGB") -> Self:
+    def decode_image(self, size: int | Sequence[int] | None = None, mode: Mode = "RGB") -> Self:
         """Encoded images as upright uint8 pixels of (height, width, channels), in mode "RGB", "RGBA" or "L".
 
         `size`, (height, width), resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
         """
         check_choice("mode", mode, get_args(Mode))
         if size is not None:
-            sides = size if isinstance(size, tuple | list) else (size, size)
+            sides: Sequence[Any] = size if isinstance(size, tuple | list) else (size, size)
             if len(sides) != 2:
                 raise SchemaError(f"size is (height, width), not {size!r}.")
             size = (check_integer("The height", sides[0], 1, 1 << 16), check_integer("The width", sides[1], 1, 1 << 16))

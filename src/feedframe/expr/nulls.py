@@ -13,7 +13,7 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, arrow_scalar_type, both_known
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, line_up
-from feedframe.expr.tree import Kernel, Node, Scalar, takes_scalars
+from feedframe.expr.tree import Kernel, Node, Scalar, Value, takes_scalars
 from feedframe.schema import TEXT, ColumnType, Dense, constant, dtype_name, item_of, kind_of
 
 
@@ -117,6 +117,6 @@ class Nulls(Node):
         """Whether the row has no value. NaN and an empty list are values."""
         return self._call("is_null", bind_is_null)
 
-    def fill_null(self, value: Any) -> Self:
+    def fill_null(self, value: Value) -> Self:
         """A constant or another expression in place of nulls. With a constant, a missing list becomes empty."""
         return self._call("fill_null", bind_fill_null, value)

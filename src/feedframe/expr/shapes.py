@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,10 @@ from feedframe.columns.ragged import pad_lists
 from feedframe.columns.rows import transposed
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import same_lists
-from feedframe.expr.tree import Kernel, Node
+from feedframe.expr.tree import Constant, Kernel, Node
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Sparse, as_shape, constant, depth_of, item_of, nested
+
+OpenShape = SupportsIndex | Sequence[SupportsIndex | None] | None
 
 
 def _lossless_dtype(dtypes: set[str]) -> str:
@@ -145,7 +148,7 @@ def as_open_shape(shape: Any) -> tuple[int, ...]:
 
 
 class Shapes(Node):
-    def reshape(self, *shape: Any) -> Self:
+    def reshape(self, *shape: OpenShape) -> Self:
         """Each row, or each innermost list, in another shape. A list stays one if the first size is -1."""
         return self._call("reshape", bind_reshape, shape=as_open_shape(shape[0] if len(shape) == 1 else shape))
 
@@ -157,6 +160,6 @@ class Shapes(Node):
         """The length of the row's list or first axis; for a sparse vector, how many values it stores."""
         return self._call("len", bind_len)
 
-    def pad(self, length: int, value: Any = 0) -> Self:
+    def pad(self, length: int, value: Constant = 0) -> Self:
         """Each innermost list cut, or filled with `value`, to exactly `length` items."""
         return self._call("pad", bind_pad, length=check_integer("length", length, 1, 2**31 - 1), value=value)

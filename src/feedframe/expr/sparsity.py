@@ -12,7 +12,7 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, both_known, offsets_of, spread
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.broadcast import row_numbers, same_lists
-from feedframe.expr.tree import Kernel, Node, expect
+from feedframe.expr.tree import Constant, Kernel, Node, expect
 from feedframe.schema import ColumnType, Dense, Sparse, constant, depth_of, item_of
 
 
@@ -89,10 +89,10 @@ def bind_to_dense(type_: ColumnType, *, fill: Any) -> tuple[ColumnType, Kernel]:
 
 
 class Sparsity(Node):
-    def to_sparse(self, strip: Any = 0) -> Self:
+    def to_sparse(self, strip: Constant = 0) -> Self:
         """A dense vector as a sparse one that stores every value but `strip`, which may be NaN."""
         return self._call("to_sparse", bind_to_sparse, strip=strip)
 
-    def to_dense(self, fill: Any = 0) -> Self:
+    def to_dense(self, fill: Constant = 0) -> Self:
         """A sparse vector as a dense one, with `fill` where nothing is stored."""
         return self._call("to_dense", bind_to_dense, fill=fill)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from feedframe import _native, limits
 from feedframe.columns import casting
 from feedframe.columns.decoded import parts_of
 from feedframe.columns.parts import Level, Parts, offsets_of, text_buffers
 from feedframe.errors import BadRows, Fault, SchemaError
-from feedframe.expr.shapes import as_open_shape
+from feedframe.expr.shapes import OpenShape, as_open_shape
 from feedframe.expr.tree import Kernel, Node, expect, learns_from_rows
 from feedframe.schema import TEXT, ColumnType, Dense, depth_of, dtype_name, kind_of, nested
 
@@ -141,11 +142,11 @@ def bind_parse_tensor(type_: ColumnType, *, dtype: str, shape: Shape) -> tuple[C
 
 
 class Tensors(Node):
-    def decode_raw(self, dtype: Any, shape: Any = -1) -> Self:
+    def decode_raw(self, dtype: DTypeLike, shape: OpenShape = -1) -> Self:
         """Bytes as little-endian numbers in that shape. With a size of -1 the result is ragged."""
         return self._call("decode_raw", bind_decode_raw, dtype=dtype_name(dtype), shape=as_open_shape(shape))
 
-    def parse_tensor(self, dtype: Any, shape: Any = None) -> Self:
+    def parse_tensor(self, dtype: DTypeLike, shape: OpenShape = None) -> Self:
         """What `tf.io.serialize_tensor` wrote. Without `shape` (-1 where a size varies), the first rows decide it."""
         if kind_of(dtype := dtype_name(dtype)) in "Mm":
             raise SchemaError(f"A serialized tensor cannot hold {dtype}.")

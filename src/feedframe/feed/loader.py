@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
@@ -27,6 +27,10 @@ from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
 from feedframe.plan import Plan
 from feedframe.workers import Workers
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+    from torch import device as Device
 
 
 class Loader:
@@ -186,7 +190,7 @@ class Loader:
             raise SchemaError(f"map takes a function, not {fn!r}.")
         return self._with(Mapper(fn, rng))
 
-    def to_torch(self, device: Any = None) -> Loader:
+    def to_torch(self, device: Device | str | int | None = None) -> Loader:
         """A new loader of tensors: dense (no copy), jagged nested, and sparse CSR. Text stays in NumPy arrays."""
         converter = torch.Converter(device)
         torch.register_as_iterable(Loader)
@@ -196,7 +200,7 @@ class Loader:
         """A new loader of JAX arrays. Narrowing to 32 bits is an error if it would change a value."""
         return self._with(Mapper(jax.Converter(), stage="convert"))
 
-    def to_tensorflow(self) -> Any:
+    def to_tensorflow(self) -> tf.data.Dataset:
         """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop."""
         settings = self._settings
         start = self._tracker.origin.onward(settings.epochs)

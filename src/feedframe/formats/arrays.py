@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,9 @@ from feedframe.errors import SchemaError
 from feedframe.frame import Frame
 from feedframe.schema import Unsupported
 from feedframe.sources.memory import Memory
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None) -> Frame:
@@ -54,7 +57,7 @@ def from_arrays(data: Any) -> Frame:
     return _frame(_named(*item) for item in (data if isinstance(data, Mapping) else {"value": data}).items())
 
 
-def from_pandas(df: Any, *, index: bool = False) -> Frame:
+def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
     """A pandas DataFrame, and with `index`, its index as columns. Names become strings; NaN in floats stays NaN."""
     if not hasattr(df, "iloc") or df.ndim != 2:
         raise SchemaError(f"from_pandas takes a pandas DataFrame, not a {type(df).__name__}.")

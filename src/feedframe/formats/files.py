@@ -86,7 +86,7 @@ def read_files(paths: Paths, *, on_error: OnError = "raise", storage_options: Ma
 def read_images(
     paths: Paths,
     *,
-    size: int | tuple[int, int] | None = None,
+    size: int | Sequence[int] | None = None,
     mode: Mode = "RGB",
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,

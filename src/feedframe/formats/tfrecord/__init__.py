@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from feedframe.arguments import OnError, check_choice, skips_bad_rows
 from feedframe.errors import SchemaError
