@@ -50,6 +50,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.expr import Expr, col, lit, sparse, stack, where
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+    from feedframe.formats.concat import concat
     from feedframe.formats.csv import read_csv
     from feedframe.formats.custom import Source, from_source
     from feedframe.formats.files import read_files, read_images
@@ -58,7 +59,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.parquet import read_parquet
     from feedframe.formats.tfds import read_tfds
     from feedframe.formats.tfrecord import read_tfrecord
-    from feedframe.frame import Frame, concat
+    from feedframe.frame import Frame
     from feedframe.order.blocks import Blocks
     from feedframe.schema import Dense, Ragged, Sparse
 else:
@@ -68,6 +69,7 @@ else:
         "expr": "Expr col lit sparse stack where",
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",
+        "formats.concat": "concat",
         "formats.csv": "read_csv",
         "formats.custom": "Source from_source",
         "formats.files": "read_files read_images",
@@ -76,7 +78,7 @@ else:
         "formats.parquet": "read_parquet",
         "formats.tfds": "read_tfds",
         "formats.tfrecord": "read_tfrecord",
-        "frame": "Frame concat",
+        "frame": "Frame",
         "schema": "Dense Ragged Sparse",
         "order.blocks": "Blocks",
     }

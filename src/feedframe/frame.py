@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, cast, overload
@@ -12,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import preview, summary
-from feedframe.arguments import check_integer, in_order, parse_bytes
+from feedframe.arguments import check_integer, parse_bytes
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
-from feedframe.derived.concat import Concat
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, col, lit
-from feedframe.expr.tree import Node, column_name, settled
+from feedframe.expr.names import column_names, first_repeated
+from feedframe.expr.tree import Node, settled
 from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Auto, Last, Settings
 from feedframe.outputs import pandas
@@ -132,8 +131,8 @@ class Frame:
 
     def select(self, /, *names: str | Expr | Iterable[str | Expr], **computed: Any) -> Frame:
         """Only these columns, in this order. Keywords add computed ones, as in `assign`."""
-        chosen = _names(names)
-        if (repeated := _repeated([*chosen, *computed])) is not None:
+        chosen = column_names(names)
+        if (repeated := first_repeated([*chosen, *computed])) is not None:
             raise SchemaError(f"Column {repeated!r} is selected twice.")
         columns: dict[str, Any] = {name: name for name in chosen} | {
             name: self._expression(v) for name, v in computed.items()
@@ -142,7 +141,7 @@ class Frame:
 
     def drop(self, *names: str | Expr | Iterable[str | Expr]) -> Frame:
         """Without these columns."""
-        dropped = set(self._existing(_names(names)))
+        dropped = set(self._existing(column_names(names)))
         return self._project(name for name in self.schema if name not in dropped)
 
     def rename(self, names: Mapping[str, str]) -> Frame:
@@ -151,7 +150,7 @@ class Frame:
             raise SchemaError('rename takes a dict of names, as in rename({"old": "new"}).')
         self._existing(names)
         renamed = [names.get(name, name) for name in self.schema]
-        if (repeated := _repeated(renamed)) is not None:
+        if (repeated := first_repeated(renamed)) is not None:
             raise SchemaError(f"Two columns would be called {repeated!r}.")
         return self._then(Project(self._plan.schema, dict(zip(renamed, self.schema)), False))
 
@@ -316,26 +315,3 @@ class Frame:
     ) -> None:
         """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all."""
         writing.write(self._plan, path, ParquetFormat(self.schema, compression), shards, overwrite)
-
-
-def concat(frames: Iterable[Frame]) -> Frame:
-    """The rows of each frame in turn. They need the same columns and types, in any order."""
-    items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame) else []
-    if not items or not all(isinstance(frame, Frame) for frame in items):
-        raise SchemaError("concat takes a list of one or more frames.")
-    return Frame._of(Concat([frame._plan for frame in items]))
-
-
-def _names(arguments: Iterable[Any]) -> list[str]:
-    flat = [
-        item for a in arguments for item in (in_order(a) if isinstance(a, Iterable) and not isinstance(a, str) else [a])
-    ]
-    names = [column_name(item) if isinstance(item, Expr) else item for item in flat]
-    for item, name in zip(flat, names):
-        if not isinstance(name, str):
-            raise SchemaError(f"Expected a column's name, not {item!r}. Name an expression, as in select(y=...).")
-    return names  # type: ignore[return-value]
-
-
-def _repeated(names: Sequence[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)

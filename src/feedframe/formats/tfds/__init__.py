@@ -11,10 +11,11 @@ from typing import Any
 from feedframe.arguments import OnError, skips_bad_rows
 from feedframe.errors import DataError, SchemaError, listing, reason_of
 from feedframe.expr import col
+from feedframe.formats.concat import concat
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
 from feedframe.formats.tfrecord.container import TFRecordFiles
 from feedframe.formats.tfrecord.payloads import Examples
-from feedframe.frame import Frame, concat
+from feedframe.frame import Frame
 from feedframe.io.files import File
 from feedframe.io.paths import Path, find_files, store_of
 from feedframe.sources.containers import Records

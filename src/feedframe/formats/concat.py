@@ -1,0 +1,17 @@
+"""A frame over other frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from feedframe.derived.concat import Concat
+from feedframe.errors import SchemaError
+from feedframe.frame import Frame
+
+
+def concat(frames: Iterable[Frame]) -> Frame:
+    """The rows of each frame in turn. They need the same columns and types, in any order."""
+    items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame) else []
+    if not items or not all(isinstance(frame, Frame) for frame in items):
+        raise SchemaError("concat takes a list of one or more frames.")
+    return Frame._of(Concat([frame._plan for frame in items]))
