@@ -4,35 +4,12 @@ import doctest
 import re
 import shlex
 
-import numpy as np
-import pandas as pd
 import pytest
-from genomes import write_vcf
-from PIL import Image
 from public_data import ROOT
 from scripts import run_python
 
-import feedframe as ff
-
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    n = np.arange(1000)
-    clicks = {"user_id": n // 3, "country": np.where(n % 2, "de", "jp"), "price": (n % 97 + 1).astype("f4")}
-    clicks |= {"age": np.ma.array(n % 50 + 20, mask=n % 10 == 0), "history": [[7] * (i % 4) for i in n]}
-    ff.from_arrays(clicks).write_tfrecord("clicks", shards=2, compression="gzip")
-    (tmp_path / "houses.csv").write_text(
-        "name,area,price\n" + "".join(f"house {i},{i + 40},{i}.1\n" for i in range(100))
-    )
-    for name in ("cat", "dog"):
-        (tmp_path / "pets" / name).mkdir(parents=True)
-        Image.new("RGB", (60, 40)).save(tmp_path / "pets" / name / "1.jpg")
-    pd.DataFrame({"energy": n / 2, "width": n % 7, "_label": n % 2, "_pivot": n * 1.5}).to_hdf("events.h5", key="df")
-    write_vcf(tmp_path / "calls.vcf", "ABC", ["1 5 A G 0/1 0/0 0/0", "1 9 A G 1/1 0/1 ./.", "2 5 A G 0/0 1/1 0/0"])
 
 
 def blocks(page, language):
@@ -40,7 +17,7 @@ def blocks(page, language):
 
 
 @every_page
-def test_the_examples_run(page, files, request):
+def test_the_examples_run(page, example_files, request):
     if page.name == "spark.md":
         request.getfixturevalue("spark")
     names = {}
