@@ -12,24 +12,56 @@ from typing import Any, NamedTuple
 
 
 class FeedframeError(Exception):
-    """The base of every error that feedframe raises."""
+    """The base of every error that feedframe raises about a plan or data.
+
+    >>> try:
+    ...     ff.read_csv("nowhere.csv")
+    ... except ff.FeedframeError:
+    ...     print("not read")
+    not read
+    """
 
 
 class SchemaError(FeedframeError, ValueError):
-    """A mistake in a plan or an argument, raised where it is written."""
+    """A mistake in a plan or an argument, raised where it is written. It is a ValueError too.
+
+    >>> ff.read_csv("houses.csv").select("prize")
+    Traceback (most recent call last):
+    feedframe.errors.SchemaError: There is no column 'prize'. Did you mean 'price'?
+    """
 
 
 class DataError(FeedframeError):
-    """The stored data is damaged, has changed or does not fit the schema."""
+    """The stored data is damaged, has changed or does not fit the schema. It is raised when the rows are read.
+
+    >>> frame = ff.read_csv("houses.csv").select(small=ff.col("area").cast("int8"))
+    >>> frame.collect()
+    Traceback (most recent call last):
+    feedframe.errors.DataError: houses.csv, line 90, column 'small': 128 does not fit int8. Apply round, floor or ...
+    """
 
 
 class FeedframeWarning(UserWarning):
-    """Rows were skipped on request, or cannot be shuffled well."""
+    """Work goes on, but perhaps not as you meant: rows were skipped on request, say, or cannot be shuffled well.
+
+    >>> import warnings
+    >>> frame = ff.read_csv("houses.csv", schema={"area": "int8"}, on_error="skip")
+    >>> with warnings.catch_warnings(record=True, action="always", category=ff.FeedframeWarning) as caught:
+    ...     rows = sum(len(batch["area"]) for batch in frame.batches(32))
+    >>> rows, caught[0].category.__name__
+    (88, 'FeedframeWarning')
+    """
 
 
 @dataclass(frozen=True)
 class Location:
-    """Where a row is stored. `row` counts from 0 within `path`, `line` from 1, and `offset` in uncompressed bytes."""
+    """Where a row is stored. `row` counts from 0 within `path`, `line` from 1, and `offset` in uncompressed bytes.
+
+    What a format does not have is None.
+
+    >>> print(ff.Location("runs.tfrecord", 7, offset=512))
+    runs.tfrecord, record 7 at byte 512
+    """
 
     path: str | None
     row: int | None

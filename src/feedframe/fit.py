@@ -1,8 +1,7 @@
 """Preprocessing that is fitted on the training rows, and then applied unchanged to any frame.
 
->>> import feedframe as ff
 >>> train = ff.from_arrays({"age": [20, 30, 40], "city": ["Oslo", "Lima", "Oslo"]})
->>> fitted = Fitted.fit(train, age=standardize("age"), city=vocabulary("city"))
+>>> fitted = ff.fit.Fitted.fit(train, age=ff.fit.standardize("age"), city=ff.fit.vocabulary("city"))
 >>> ff.from_arrays({"age": [30, 30], "city": ["Lima", "Pune"]}).assign(fitted).to_arrow().to_pydict()
 {'age': [0.0, 0.0], 'city': [2, 0]}
 """
@@ -44,7 +43,14 @@ class _Recipe(NamedTuple):
 
 
 def standardize(column: str, *, dtype: DTypeLike = "float32") -> _Recipe:
-    """(x - mean) / std, for each position of a tensor. A constant column becomes 0. Nulls, NaN and infinities stay."""
+    """A step for `Fitted.fit`: (x - mean) / std of `column`, as the float `dtype`, for each position of a tensor.
+
+    The deviation is the population's. A constant column is only centred. Nulls, NaN and infinities stay.
+
+    >>> train = ff.from_arrays({"x": [10, 30]})
+    >>> train.assign(ff.fit.Fitted.fit(train, x=ff.fit.standardize("x"))).collect()
+    {'x': array([-1.,  1.], dtype=float32)}
+    """
     dtype = expect(Dense(dtype), "f", "a float dtype").dtype
 
     def statistics(summary: Summary) -> Statistics:
@@ -58,9 +64,14 @@ def standardize(column: str, *, dtype: DTypeLike = "float32") -> _Recipe:
 
 
 def quantile_bins(column: str, bins: int) -> _Recipe:
-    """The number of the value's equal-frequency bin, as `pandas.qcut` with duplicates="drop" gives it.
+    """A step for `Fitted.fit`: which of `bins` equal-frequency bins of `column` the value is in, from 0.
 
-    Values beyond those fitted fall in the outer bins. NaN gives a null.
+    The rule is that of `pandas.qcut` with duplicates="drop", so ties merge bins. Values beyond those fitted fall in the
+    outer bins. NaN gives a null.
+
+    >>> train = ff.from_arrays({"x": [1, 2, 3, 400]})
+    >>> train.assign(ff.fit.Fitted.fit(train, x=ff.fit.quantile_bins("x", 2))).collect()
+    {'x': array([0, 0, 1, 1])}
     """
     bins = check_integer("bins", bins, 1, 1 << 20)
 
@@ -72,9 +83,14 @@ def quantile_bins(column: str, bins: int) -> _Recipe:
 
 
 def vocabulary(column: str, *, min_count: int = 1, max_size: int | None = None, unknown: int | None = 0) -> _Recipe:
-    """An id for each value, from the commonest down. Others get the id `unknown`, which the values' ids skip.
+    """A step for `Fitted.fit`: an id for each value of `column`, from the commonest down. Nulls stay null.
 
-    With unknown=None they are an error. Nulls stay null.
+    min_count, max_size: only values seen that often get an id of their own, and only that many.
+    unknown: the id of all others, which the values' ids skip. With None they are a DataError.
+
+    >>> train = ff.from_arrays({"x": ["Oslo", "Lima", "Oslo"]})
+    >>> train.assign(ff.fit.Fitted.fit(train, x=ff.fit.vocabulary("x", min_count=2))).collect()
+    {'x': array([1, 0, 1])}
     """
     min_count = check_integer("min_count", min_count, 1)
     max_size = None if max_size is None else check_integer("max_size", max_size, 0)
@@ -92,7 +108,14 @@ def vocabulary(column: str, *, min_count: int = 1, max_size: int | None = None, 
 
 
 def fill(column: str, by: FillBy = "mean") -> _Recipe:
-    """The column with its "mean", "median" or "mode" in place of nulls and NaN. For integers it is rounded."""
+    """A step for `Fitted.fit`: `column` with its nulls and NaN filled `by` its "mean", "median" or "mode".
+
+    For integers that is rounded, and text has only a mode. A column with no values is a DataError.
+
+    >>> train = ff.from_arrays({"x": [1, 2, 90, None]})
+    >>> train.assign(ff.fit.Fitted.fit(train, x=ff.fit.fill("x", "median"))).collect()
+    {'x': array([ 1,  2, 90,  2])}
+    """
     check_choice("by", by, get_args(FillBy))
 
     def statistics(summary: Summary) -> Statistics:
@@ -143,10 +166,16 @@ def _expression(fitted: Statistics) -> Expr:
 
 
 class Fitted(Mapping[str, Expr]):
-    """Names mapped to ordinary expressions: `frame.assign(fitted)` applies them all, and `fitted[name]` is one."""
+    """Names mapped to ordinary expressions: `frame.assign(fitted)` applies them all, and `fitted[name]` is one.
+
+    It is a read-only mapping. Get one from `fit` or `load`, or make one from the `statistics` of another.
+
+    >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+    >>> ff.from_arrays({"x": [50]}).select(z=fitted["x"]).collect()
+    {'z': array([3.], dtype=float32)}
+    """
 
     def __init__(self, statistics: Mapping[str, Statistics]) -> None:
-        """From the `statistics` of another."""
         self._statistics = copy.deepcopy(dict(statistics))
         self._expressions = {name: _expression(each) for name, each in self._statistics.items()}
 
@@ -161,9 +190,16 @@ class Fitted(Mapping[str, Expr]):
         threads: int | None = None,
         **more: _Recipe,
     ) -> Fitted:
-        """Fits every step in one pass. Statistics are of the finite values alone.
+        """Fits every step on `frame`, in one pass. Statistics are of the finite values alone.
 
-        Steps that need quantiles or counts share `buffer` equally, and are exact while their column fits its share.
+        steps, more: the steps, by the names of their results, as a dict and as keywords.
+        buffer: steps that need quantiles or counts share it equally, and are exact while their column fits its share.
+        threads: they never change the result.
+
+        >>> train, test = ff.read_csv("houses.csv").split("name", 0.8)
+        >>> fitted = ff.fit.Fitted.fit(train, area=ff.fit.standardize("area"), band=ff.fit.quantile_bins("price", 4))
+        >>> test.assign(fitted).columns
+        ['name', 'area', 'price', 'band']
         """
         recipes, wanted = {**(steps or {}), **more}, {}
         for name, recipe in recipes.items():
@@ -186,14 +222,34 @@ class Fitted(Mapping[str, Expr]):
 
     @property
     def statistics(self) -> dict[str, Statistics]:
-        """What was fitted, by name, as plain JSON data."""
+        """What was fitted, by name, as plain JSON data. It is a copy.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.statistics
+        {'x': {'step': 'standardize', 'column': 'x', 'mean': 20.0, 'std': 10.0, 'dtype': 'float32'}}
+        """
         return copy.deepcopy(self._statistics)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.save("fitted.json")
+        >>> fitted.save("fitted.json", overwrite=True)
+        >>> ff.fit.Fitted.load("fitted.json")
+        Fitted({'x': standardize('x')})
+        """
         saved.save(path, _FORMAT, _VERSION, {"statistics": self._statistics}, overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Fitted:
+        """What `save` wrote to `path`. A file that is missing, of another kind or of a later version is a DataError.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.save("fitted.json")
+        >>> ff.fit.Fitted.load("fitted.json") == fitted
+        True
+        """
         return saved.load(path, _FORMAT, _VERSION, lambda content: cls(content["statistics"]))
 
     def __getitem__(self, name: str) -> Expr:

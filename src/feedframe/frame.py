@@ -42,9 +42,17 @@ if TYPE_CHECKING:
 
 
 class Frame:
-    """A lazy table. Every method returns a new frame, and nothing is read until rows are asked for.
+    """A lazy table. Get one from a `read_*` or `from_*` function.
 
-    Get one from a `read_*` or `from_*` function.
+    It is immutable and can be pickled, and only the columns that a result needs are decoded. `frame["x"]` is a column,
+    `frame[["x", "y"]]` selects, and `frame[condition]` filters. To loop over its rows, use `batches`.
+
+    >>> houses = ff.read_csv("houses.csv")
+    >>> houses[houses["area"] > 137][["name", "area"]]
+    name      area
+    str       int64
+    house 98  138
+    house 99  139
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -63,35 +71,77 @@ class Frame:
 
     @property
     def schema(self) -> Mapping[str, AnyColumnType]:
-        """The type of each column."""
+        """The type of each column, in order: a `Dense`, `Ragged` or `Sparse`. The mapping is read-only.
+
+        >>> ff.read_csv("houses.csv").schema["area"]
+        Dense('int64')
+        """
         return MappingProxyType(self._plan.schema)
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns, in order, as a new list.
+
+        >>> ff.read_csv("houses.csv").columns
+        ['name', 'area', 'price']
+        """
         return list(self._plan.schema)
 
     def count(self) -> int:
-        """The number of rows. It takes a pass over record files and over filters, which is cached."""
+        """The number of rows, those that on_error="skip" leaves out included.
+
+        It takes a pass over record files and over filters, which is cached.
+
+        >>> ff.read_csv("houses.csv").filter(ff.col("area") >= 90).count()
+        50
+        """
         with Workers() as workers:
             return passes.count(self._plan, workers)
 
     def head(self, n: int = 5) -> Frame:
-        """The first `n` rows. Only the start of the data is read."""
+        """A frame of the first `n` rows, or of all if there are fewer. Only the start of the data is read.
+
+        >>> ff.read_csv("houses.csv").head(2)
+        name     area   price
+        str      int64  float64
+        house 0  40     0.1
+        house 1  41     1.1
+        """
         return self.limit(n)
 
     def describe(self) -> Frame:
-        """A row for each column: its counts, and the statistics of its finite values, from one pass."""
+        """A frame with a row for each column: its counts, and the statistics of its finite values, from one pass.
+
+        `std` is the sample's. A statistic that a column does not have, such as the mean of text, is null.
+
+        >>> frame = ff.from_arrays({"x": [1.0, 3.0, None, np.inf]})
+        >>> frame.describe().select("column", "count", "missing", "not_finite", "mean", "max")
+        column  count  missing  not_finite  mean     max
+        str     int64  int64    int64       float64  float64
+        x       3      1        1           2.0      3.0
+        """
         described = {name: from_any(values) for name, values in summary.description(self._plan).items()}
         columns = {name: column for name, (column, _) in described.items()}
         schema = {name: type_ for name, (_, type_) in described.items()}
         return Frame._of(Memory(columns, schema, len(columns["column"])))
 
     def explain(self) -> str:
-        """The plan, a step on each line, and the stored columns that it reads."""
+        """The plan as text, a step on each line, and the stored columns that it reads.
+
+        >>> print(ff.read_csv("houses.csv").filter(ff.col("area") > 90).select("price").explain())
+        read_csv(houses.csv), reading 2 of 3 columns: 'price', 'area'
+        filter (col('area') > 90)
+        select 'price'
+        """
         return preview.explanation(self._plan)
 
     def locate(self, index: int) -> Location:
-        """Where this frame's row number `index` is stored: its `path` and `row`, and its `line` or `offset`."""
+        """Where this frame's row number `index` is stored. It counts from 0, and one past the end is an error.
+
+        >>> place = ff.read_csv("houses.csv").filter(ff.col("area") >= 90).locate(0)
+        >>> place.path, place.row, place.line
+        ('houses.csv', 50, 52)
+        """
         with Workers() as workers:
             if check_integer("index", index, 0) >= (rows := passes.count(self._plan, workers)):
                 raise SchemaError(f"There is no row {index}: the frame has {rows:,}.")
@@ -130,7 +180,15 @@ class Frame:
         return self._then(Project(self._plan.schema, {name: name for name in names}, False))
 
     def select(self, /, *names: str | Expr | Iterable[str | Expr], **computed: Any) -> Frame:
-        """Only these columns, in this order. Keywords add computed ones, as in `assign`."""
+        """Only the columns in `names`, in that order, and then the `computed` ones, as in `assign`.
+
+        Each of `names` is a name, a bare column or a list of these. One that is unknown or repeated is an error.
+
+        >>> ff.read_csv("houses.csv").select("name", double=ff.col("area") * 2).head(1)
+        name     double
+        str      int64
+        house 0  80
+        """
         chosen = column_names(names)
         if (repeated := first_repeated([*chosen, *computed])) is not None:
             raise SchemaError(f"Column {repeated!r} is selected twice.")
@@ -140,12 +198,20 @@ class Frame:
         return self._then(Project(self._plan.schema, columns, False))
 
     def drop(self, *names: str | Expr | Iterable[str | Expr]) -> Frame:
-        """Without these columns."""
+        """Without the columns in `names`, which are given as in `select`. An unknown one is an error.
+
+        >>> ff.read_csv("houses.csv").drop("name").columns
+        ['area', 'price']
+        """
         dropped = set(self._existing(column_names(names)))
         return self._project(name for name in self.schema if name not in dropped)
 
     def rename(self, names: Mapping[str, str]) -> Frame:
-        """With new names, given as {old: new}."""
+        """With new `names`, given as {old: new}. Two may swap; an unknown or a repeated name is an error.
+
+        >>> ff.read_csv("houses.csv").rename({"area": "m2"}).columns
+        ['name', 'm2', 'price']
+        """
         if not isinstance(names, Mapping) or not all(isinstance(name, str) for name in names.values()):
             raise SchemaError('rename takes a dict of names, as in rename({"old": "new"}).')
         self._existing(names)
@@ -155,7 +221,17 @@ class Frame:
         return self._then(Project(self._plan.schema, dict(zip(renamed, self.schema)), False))
 
     def assign(self, columns: Mapping[str, Any] | None = None, /, **more: Any) -> Frame:
-        """With columns added or replaced. Each is an expression over the columns as they were, or a constant."""
+        """With columns added or replaced, from the dict `columns` and then from the keywords, `more`.
+
+        Each is an expression over the columns as they were before this call, or a constant. A string is text, not a
+        column's name, and an array is an error: for the same one in each row, use `ff.lit`.
+
+        >>> ff.from_arrays({"x": [1, 2]}).assign(x=ff.col("x") * 10, old=ff.col("x"), unit="m")
+        x      old    unit
+        int64  int64  str
+        10     1      m
+        20     2      m
+        """
         if not isinstance(columns, Mapping | None) or not all(isinstance(name, str) for name in columns or ()):
             raise SchemaError("assign takes keywords, or a dict from names to expressions.")
         expressions = {name: self._expression(value) for name, value in {**(columns or {}), **more}.items()}
@@ -181,13 +257,21 @@ class Frame:
         return names
 
     def with_index(self, name: str = "index") -> Frame:
-        """With a column that numbers the rows from 0, as they are at this point."""
+        """With a first column that numbers the rows from 0, as they are at this point. Its `name` must be new.
+
+        >>> ff.from_arrays({"x": [5, 0, 7]}).with_index().filter(ff.col("x") > 0).collect()
+        {'index': array([0, 2]), 'x': array([5, 7])}
+        """
         return self._then(WithIndex.named(self._plan.schema, name))
 
     def map_batches(self, fn: Callable[[dict[str, Any]], Mapping[str, Any]], *, schema: Schema | None = None) -> Frame:
         """The columns that `fn` returns for a dict of arrays, with the same rows in the same order.
 
-        A row's result must depend on that row alone. Without `schema`, `fn` is called now on the first rows.
+        A row's result must depend on that row alone: `fn` is called on parts of batches, from several threads.
+        `schema` gives the types that it returns. Without it, `fn` is called now on the first 32 rows.
+
+        >>> ff.from_arrays({"x": [1, 2]}).map_batches(lambda batch: {"y": np.exp2(batch["x"])}).collect()
+        {'y': array([2., 4.])}
         """
         if not callable(fn):
             raise SchemaError(f"map_batches takes a function, not {fn!r}.")
@@ -202,13 +286,21 @@ class Frame:
     # Choosing rows
 
     def filter(self, condition: Expr) -> Frame:
-        """The rows for which the condition is true, and so not null."""
+        """The rows for which `condition`, an expression with one bool in each row, is true, and so not null.
+
+        >>> ff.from_arrays({"x": [1, None, 3]}).filter(ff.col("x") != 1).collect()
+        {'x': array([3])}
+        """
         if not isinstance(condition, Expr):
             raise SchemaError(f'filter takes an expression, such as ff.col("x") > 0, not a {type(condition).__name__}.')
         return self._then(Filter(self._plan.schema, self._expression(condition)))
 
     def limit(self, n: int) -> Frame:
-        """The first `n` rows."""
+        """The first `n` rows, or all if there are fewer. With 0 the frame is empty, and keeps its columns.
+
+        >>> ff.read_csv("houses.csv").limit(30).count()
+        30
+        """
         return self._then(Head(self._plan.schema, check_integer("n", n, 0)))
 
     @overload
@@ -220,9 +312,18 @@ class Frame:
         self, by: str | Expr, proportion: Sequence[float] | np.ndarray, *, salt: str | None = None
     ) -> tuple[Frame, ...]: ...
     def split(self, by: str | Expr, proportion: Any, *, salt: str | None = None) -> tuple[Frame, ...]:
-        """Divides the rows by a hash of `by`, so that a key falls on the same side on any machine and in any data.
+        """Divides the rows by a hash of a key, so that the key falls on the same side on any machine and in any data.
 
-        One proportion gives (left, right). A list that adds up to 1 gives a frame for each.
+        by: the key, a column or an expression, of text or integers. A missing key is a DataError.
+        proportion: one number gives (left, right). A list that adds up to 1 gives a frame for each. They are shares
+            of the hashes, so the rows' shares are only near them.
+        salt: text that gives another hash. A split of a split needs one.
+
+        >>> train, test = ff.read_csv("houses.csv").split("name", 0.8)
+        >>> train.count(), test.count()
+        (76, 24)
+        >>> [part.count() for part in train.split("name", [0.5, 0.25, 0.25], salt="folds")]
+        [39, 21, 16]
         """
         return tuple(map(Frame, hash_split.sides(self._plan, self._expression(as_expr(by)), proportion, salt)))
 
@@ -241,14 +342,23 @@ class Frame:
         buffer: int | str = "256MiB",
         threads: int | None = None,
     ) -> Loader:
-        """A Loader of dicts of arrays, `size` rows at a time.
+        """A Loader of dicts of arrays, `size` rows at a time. A frame with no rows gives no batches.
 
         shuffle, seed: a new order in each epoch, and the same orders for the same seed and `buffer`.
         epochs: how many one loop runs; None never ends.
         last: "short" keeps every row, "drop" gives only full batches, and "fill" adds filler and a column `valid`.
         pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
-        shard: (rank, world_size) or "auto". All ranks take the same number of steps.
-        buffer: the memory for shuffling and prefetching, in bytes.
+        shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the environment. All ranks take the same
+            number of steps.
+        buffer: the memory for shuffling and prefetching, in bytes or as a size such as "1GiB".
+        threads: by default the cores, up to 16. They never change the order.
+
+        Nulls arrive as in `collect`.
+
+        >>> for batch in ff.from_arrays({"x": [1, 2, 3]}).batches(2, last="fill"):
+        ...     print(batch)
+        {'x': array([1, 2]), 'valid': array([ True,  True])}
+        {'x': array([3, 0]), 'valid': array([ True, False])}
         """
         ranks = cast("tuple[int, int] | Auto | None", shard)  # checking makes a tuple of a list
         settings = Settings(
@@ -257,12 +367,24 @@ class Frame:
         return Loader(self._plan, settings.checked(self.schema))
 
     def materialize(self) -> Frame:
-        """The same rows, in memory."""
+        """The same rows, computed now and held in memory, nulls included. The files are not read again.
+
+        >>> small = ff.read_csv("houses.csv").filter(ff.col("area") < 50).materialize()
+        >>> small.count()
+        10
+        """
         columns, rows = passes.gather(self._plan)
         return Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
 
     def collect(self) -> dict[str, Any]:
-        """Every row, as one NumPy batch."""
+        """Every row, as one NumPy batch: a dict of arrays, with a RaggedArray for lists and a csr_array for sparse.
+
+        A missing float is NaN, a missing date NaT and missing text None. A missing integer or bool is a DataError: use
+        `fill_null` first.
+
+        >>> ff.from_arrays({"x": [1.5, None], "name": ["a", None]}).collect()
+        {'x': array([1.5, nan]), 'name': array(['a', None], dtype=object)}
+        """
         schema = self._plan.schema
         columns, rows = passes.gather(self._plan, lambda chunk: batches.refuse_null_integers(chunk, schema))
         return batches.cut(columns, schema, [0, rows])[0]
@@ -273,7 +395,11 @@ class Frame:
         return pa.RecordBatchReader.from_batches(schema, chunks)
 
     def to_arrow(self) -> pa.Table:
-        """Every row, as an Arrow table, nulls included."""
+        """Every row, as an Arrow table, nulls included.
+
+        >>> ff.from_arrays({"x": [1, None]}).to_arrow().to_pydict()
+        {'x': [1, None]}
+        """
         return self._arrow_reader().read_all()
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
@@ -281,11 +407,23 @@ class Frame:
         return self._arrow_reader().__arrow_c_stream__(requested_schema)
 
     def to_pandas(self) -> pd.DataFrame:
-        """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types."""
+        """Every row, as a pandas DataFrame. Integers and bools with nulls get pandas' nullable types.
+
+        >>> ff.from_arrays({"x": [1, None]}).to_pandas()
+              x
+        0     1
+        1  <NA>
+        """
         return pandas.data_frame(self.to_arrow())
 
     def to_spark(self, spark: SparkSession) -> DataFrame:
-        """A Spark DataFrame whose tasks run this plan. Executors need feedframe, and the files at the same paths."""
+        """A DataFrame of the SparkSession `spark`, whose tasks run this plan.
+
+        Executors need feedframe, and the files at the same paths.
+
+        >>> ff.read_csv("houses.csv").filter(ff.col("area") >= 90).to_spark(spark).count()
+        50
+        """
         return spark_output.data_frame(self._plan, spark)
 
     def write_tfrecord(
@@ -297,10 +435,18 @@ class Frame:
         compression: TFRecordCompression | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all.
+        """Writes the rows in order to the local `path`. The output appears whole or not at all.
 
         record: "example", "sequence_example" (ragged columns become feature lists) or "bytes".
+        shards: writes a folder of that many files, in place of one file.
         compression: "gzip" or "zlib"; a path that ends in .gz implies the first. Plain files shuffle best.
+        overwrite: without it, a path that exists is an error.
+
+        TFRecord holds int64, float32 and bytes, and a value that would change is an error. A null leaves its key out.
+
+        >>> ff.read_csv("houses.csv").select("area").write_tfrecord("areas", shards=2)
+        >>> ff.read_tfrecord("areas").count()
+        100
         """
         compression = compression or ("gzip" if os.fspath(path).endswith(".gz") else None)
         writing.write(self._plan, path, TFRecordFormat(self.schema, record, compression), shards, overwrite)
@@ -313,5 +459,14 @@ class Frame:
         compression: ParquetCompression | None = "snappy",
         overwrite: bool = False,
     ) -> None:
-        """Writes the rows in order: to one file, or to a folder of `shards` files. It appears whole or not at all."""
+        """Writes the rows in order to the local `path`, nulls included. The output appears whole or not at all.
+
+        shards: writes a folder of that many files, in place of one file.
+        compression: "snappy", "zstd", "gzip", "lz4", "brotli" or None.
+        overwrite: without it, a path that exists is an error.
+
+        >>> ff.read_csv("houses.csv").write_parquet("houses.parquet", compression="zstd")
+        >>> ff.read_parquet("houses.parquet").count()
+        100
+        """
         writing.write(self._plan, path, ParquetFormat(self.schema, compression), shards, overwrite)

@@ -2,6 +2,10 @@
 
 `pivot_labels` is the target of an adversary (Louppe, Kagan and Cranmer, arXiv:1611.01046), and `pivots_marginal` the
 sample of the marginal that a mutual-information penalty needs (arXiv:1801.04062).
+
+>>> events = ff.read_hdf("events.h5")
+>>> ff.pivots.Pivots.fit(events).prepare(events).columns
+['features', 'label', 'pivots', 'pivot_labels', 'pivots_marginal', '_label', '_pivot']
 """
 
 from __future__ import annotations
@@ -62,7 +66,13 @@ def _finite(values: Expr, dtype: str) -> Expr:
 
 
 class Pivots:
-    """The roles of a table's columns, and the bins of its pivots. Get one from `fit` or `load`."""
+    """The roles of a table's columns, and the bins of its pivots. Get one from `fit` or `load`.
+
+    >>> events = ff.read_hdf("events.h5")
+    >>> batch = next(iter(ff.pivots.Pivots.fit(events).prepare(events).batches(32)))
+    >>> batch["features"].shape, batch["pivot_labels"].shape
+    ((32, 2), (32, 1))
+    """
 
     def __init__(self, content: dict[str, Any]) -> None:
         self._content = {key: content[key] for key in ("features", "sequences", "label", "pivots", "auxiliary", "bins")}
@@ -79,9 +89,15 @@ class Pivots:
         bins: int = 8,
         auxiliary: Sequence[str] | None = None,
     ) -> Pivots:
-        """Every other column is a feature, except the `auxiliary` ones: by default, names that start with "_".
+        """Gives the columns of `frame` their roles, and fits `bins` equal-frequency bins to each of `pivots`.
 
-        A vector column gives a feature, or a pivot, for each of its values. Ragged columns stay sequences.
+        `label` is the class. Every other column is a feature, except the `auxiliary` ones: by default, names that start
+        with "_". A vector column gives a feature, or a pivot, for each of its values. Ragged columns stay sequences. A
+        pivot that is missing, NaN or infinite is a DataError.
+
+        >>> pivots = ff.pivots.Pivots.fit(ff.read_hdf("events.h5"), pivots=["energy"], label="_label", bins=4)
+        >>> pivots.pivot_names, pivots.feature_names
+        (['energy'], ['width'])
         """
         pivots = _as_names(pivots)
         extra = [name for name in frame.columns if name[:1] == "_"] if auxiliary is None else _as_names(auxiliary)
@@ -112,21 +128,40 @@ class Pivots:
 
     @property
     def feature_names(self) -> list[str]:
-        """The names along the second axis of `features`."""
+        """The names along the second axis of `features`. A vector's values are called `data[0]` and so on.
+
+        >>> frame = ff.from_arrays({"data": np.eye(2), "_label": [0, 1], "_pivot": [5, 6]})
+        >>> ff.pivots.Pivots.fit(frame).feature_names
+        ['data[0]', 'data[1]']
+        """
         return list(_scalars(self._content["features"]))
 
     @property
     def sequence_names(self) -> list[str]:
-        """The ragged features, which stay columns of their own."""
+        """The ragged features, which stay columns of their own.
+
+        >>> frame = ff.from_arrays({"hits": [[1.0], []], "_label": [0, 1], "_pivot": [5, 6]})
+        >>> ff.pivots.Pivots.fit(frame).sequence_names
+        ['hits']
+        """
         return list(self._content["sequences"])
 
     @property
     def pivot_names(self) -> list[str]:
+        """The names along the second axis of `pivots`, `pivot_labels` and `pivots_marginal`.
+
+        >>> ff.pivots.Pivots.fit(ff.read_hdf("events.h5")).pivot_names
+        ['_pivot']
+        """
         return list(_scalars(self._content["pivots"]))
 
     @property
     def edges(self) -> list[list[float]]:
-        """For each pivot, the edges of its bins, the outer ones included. Ties leave fewer bins than were asked for."""
+        """For each pivot, the edges of its bins, the outer ones included. Ties leave fewer bins than were asked for.
+
+        >>> ff.pivots.Pivots.fit(ff.read_hdf("events.h5"), bins=2).edges
+        [[0.0, 749.25, 1498.5]]
+        """
         return [each["edges"] for each in self._bins.statistics.values()]
 
     def _features(self, frame: Frame) -> Expr:
@@ -140,10 +175,15 @@ class Pivots:
         return _finite(stack(list(_scalars(widths).values()), dtype), dtype)
 
     def prepare(self, frame: Frame, seed: int = 0, *, marginal_class: int | None = None) -> Frame:
-        """The frame as `features`, `label`, `pivots`, `pivot_labels`, `pivots_marginal` and its auxiliary columns.
+        """`frame` as `features`, `label`, `pivots`, `pivot_labels`, `pivots_marginal` and its auxiliary columns.
 
-        `pivots_marginal` is the frame's own pivot rows in a random order or, with `marginal_class`, drawn from the rows
-        with that label. For this the pivots, alone, are read now and kept in memory.
+        In the features, nulls and NaN become 0, and infinities finite. `pivots_marginal` is the frame's own pivot rows
+        in an order that `seed` decides or, with `marginal_class`, drawn from the rows with that label, of which there
+        must be some. For this the pivots, alone, are read now and kept in memory.
+
+        >>> events = ff.read_hdf("events.h5")
+        >>> ff.pivots.Pivots.fit(events).prepare(events, seed=1, marginal_class=0).columns
+        ['features', 'label', 'pivots', 'pivot_labels', 'pivots_marginal', '_label', '_pivot']
         """
         content = self._content
         for role in ("feature", "pivot"):
@@ -179,10 +219,24 @@ class Pivots:
         )
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
+
+        >>> pivots = ff.pivots.Pivots.fit(ff.read_hdf("events.h5"))
+        >>> pivots.save("pivots.json")
+        >>> pivots.save("pivots.json", overwrite=True)
+        >>> ff.pivots.Pivots.load("pivots.json").edges == pivots.edges
+        True
+        """
         saved.save(path, _FORMAT, _VERSION, self._content, overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pivots:
+        """What `save` wrote to `path`. A file that is missing, of another kind or of a later version is a DataError.
+
+        >>> ff.pivots.Pivots.fit(ff.read_hdf("events.h5")).save("pivots.json")
+        >>> ff.pivots.Pivots.load("pivots.json").feature_names
+        ['energy', 'width']
+        """
         return saved.load(path, _FORMAT, _VERSION, cls)
 
 

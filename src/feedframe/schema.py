@@ -62,7 +62,15 @@ def _call(name: str, dtype: object, **options: object) -> str:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Dense:
-    """A scalar or a fixed-shape tensor in each row. A reader puts `default` in place of a missing value."""
+    """A scalar or a fixed-shape tensor in each row. A batch holds an array of (rows, *shape).
+
+    dtype: a NumPy dtype or its name, "str" or "bytes".
+    shape: a size or a tuple of them; () for a scalar.
+    default: what a reader puts in place of a missing value. It must fit the dtype.
+
+    >>> ff.read_tfrecord("clicks", schema={"age": ff.Dense("int32", default=-1)}).head(2).collect()
+    {'age': array([-1, 21], dtype=int32)}
+    """
 
     dtype: str
     shape: tuple[int, ...]
@@ -86,7 +94,13 @@ class Dense:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Ragged:
-    """A list of any length in each row. Its items have `shape`, or are lists again: `Ragged(Ragged("int64"))`."""
+    """A list of any length in each row. A batch holds a `RaggedArray`.
+
+    Its items have `dtype` and `shape`, or are lists again: `Ragged(Ragged("int64"))`. Only the innermost has a shape.
+
+    >>> ff.read_tfrecord("clicks", schema={"history": ff.Ragged("int8")}).head(3).collect()["history"].to_list()
+    [[], [7], [7, 7]]
+    """
 
     dtype: Any  # a dtype's name, or a Ragged
     shape: tuple[int, ...]
@@ -103,7 +117,13 @@ class Ragged:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Sparse:
-    """A sparse vector of length `size` in each row."""
+    """A sparse vector of length `size` in each row. A batch holds a `scipy.sparse.csr_array`.
+
+    `dtype` is bool, an integer type, float32 or float64.
+
+    >>> ff.from_arrays({"x": np.eye(3)}).select(x=ff.col("x").to_sparse()).schema["x"] == ff.Sparse("float64", 3)
+    True
+    """
 
     dtype: str
     size: int

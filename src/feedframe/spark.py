@@ -39,7 +39,15 @@ _RECORDS: dict[str, Record] = {"example": "example", "sequenceexample": "sequenc
 
 
 def register(spark: SparkSession) -> None:
-    """Adds the format "tfrecord" to this SparkSession."""
+    """Adds the format "tfrecord" to the SparkSession `spark`. Give it absolute paths, which every process shares.
+
+    Reading takes the options recordType, maxPartitionBytes and onError; writing, recordType, compression and ifExists.
+
+    >>> import os, feedframe.spark
+    >>> feedframe.spark.register(spark)
+    >>> spark.read.format("tfrecord").load(os.path.abspath("clicks")).count()
+    1000
+    """
     spark.dataSource.register(_TFRecord)
 
 

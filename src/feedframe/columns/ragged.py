@@ -17,15 +17,14 @@ from feedframe.schema import constant
 
 
 class RaggedArray:
-    """Row i is `values[offsets[i]:offsets[i + 1]]`, where `values` is an ndarray or another RaggedArray.
+    """Lists of different lengths, as a batch holds them. It has a length, and takes an index or a slice.
 
-    A missing list is empty, and False in `valid`, which is None when no list is missing.
+    Row i is `values[offsets[i]:offsets[i + 1]]`, where `values` is an ndarray or another RaggedArray, and `offsets`
+    rise from 0. A missing list is empty, and False in `valid`, which is None when no list is missing.
 
-    >>> ids = RaggedArray(np.array([7, 8, 9]), np.array([0, 2, 2, 3]))
-    >>> ids.to_list()
-    [[7, 8], [], [9]]
-    >>> ids.to_padded(-1).tolist()
-    [[7, 8], [-1, -1], [9, -1]]
+    >>> ids = ff.RaggedArray([7, 8, 9], [0, 2, 2, 3])
+    >>> len(ids), ids[0], ids[1:].to_list()
+    (3, array([7, 8]), [[], [9]])
     """
 
     __slots__ = ("offsets", "valid", "values")
@@ -53,13 +52,23 @@ class RaggedArray:
         return f"RaggedArray(values={self.values!r}, offsets={self.offsets!r})"
 
     def to_list(self) -> list[Any]:
-        """Python lists, with None for a missing one."""
+        """Python lists, with None for a missing one.
+
+        >>> ff.from_arrays({"ids": [[7, 8], [], None]}).collect()["ids"].to_list()
+        [[7, 8], [], None]
+        """
         items = self.values.to_list() if isinstance(self.values, RaggedArray) else self.values.tolist()
         rows = [items[start:end] for start, end in pairwise(self.offsets.tolist())]
         return rows if self.valid is None else [row if valid else None for row, valid in zip(rows, self.valid)]
 
     def to_padded(self, value: Any = 0, length: int | None = None) -> np.ndarray:
-        """An array of (rows, longest, ...), with every level of lists filled up with `value`."""
+        """An array of (rows, longest, ...), with every level of lists filled up with `value`.
+
+        `length` takes the place of the longest. Nothing is cut: a longer list is an error.
+
+        >>> ff.RaggedArray([7, 8, 9], [0, 2, 2, 3]).to_padded(-1).tolist()
+        [[7, 8], [-1, -1], [9, -1]]
+        """
         longest = int(np.diff(self.offsets).max(initial=0))
         if length is not None and check_integer("length", length, 0) < longest:
             raise SchemaError(f"A list has {longest} items, more than length={length}.")

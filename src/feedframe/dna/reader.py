@@ -41,7 +41,16 @@ class _Contig(NamedTuple):
 
 
 class DNARecordsReader:
-    """A DNARecords dataset, in either of its formats. Compression is told by content, so `gzip` is ignored."""
+    """The DNARecords dataset in the folder `dnarecords_path`, in either of its formats.
+
+    Compression is told by content, so `gzip` is ignored. `storage_options` are fsspec's, for a URL. Asking for an
+    orientation or a format that was not written is a DataError.
+
+    >>> from feedframe.dna import DNARecordsReader
+    >>> reader = DNARecordsReader("genotypes")
+    >>> next(iter(reader.sample_wise(genome_wide=True).batches(2)))["genome"].toarray().tolist()
+    [[1, 2, 0], [0, 1, 2]]
+    """
 
     def __init__(
         self, dnarecords_path: Path, gzip: bool = True, *, storage_options: Mapping[str, Any] | None = None
@@ -52,11 +61,31 @@ class DNARecordsReader:
         return read_parquet(self._dataset.paths(key), storage_options=self._dataset.storage_options)
 
     def samples(self) -> Frame:
-        """The sample table: `key`, and the id as `s`."""
+        """The sample table: `key`, and the id as `s`.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> reader.samples()
+        s    key
+        str  int64
+        A    0
+        B    1
+        C    2
+        """
         return self._table("skeys")
 
     def variants(self) -> Frame:
-        """The variant table: `key`, `locus.contig`, `locus.position`, `alleles` and so on. It is not in key order."""
+        """The variant table: `key`, `locus.contig`, `locus.position`, `alleles` and so on. It may not be in key order.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> reader.variants().select("key", "locus.contig", "locus.position", "alleles")
+        key    locus.contig  locus.position  alleles
+        int64  str           int32           list[str]
+        0      1             5               [A, G]
+        1      1             9               [A, G]
+        2      2             5               [A, G]
+        """
         table = self._table("vkeys")
         start = col("locus.contig").lookup([contig.name for contig in self._contigs])
         start = rows_of(np.array([contig.start for contig in self._contigs]), Dense("int64"), start)
@@ -115,11 +144,21 @@ class DNARecordsReader:
     ) -> Frame:
         """A row for each sample: its `key`, and a sparse column for each chromosome (`chr1`, `chr2`, ...).
 
+        chromosomes: only these, as 1, "1" or "chr1". An unknown one is an error.
         genome_wide: one sparse column, `genome`, in their place. Its indices are the variants' keys.
         ids: adds the sample's id, `s`.
-        phenotypes: a table whose columns are added. Its column `on` holds the ids (or the keys, if it is "key"), and a
-            sample that it lacks gets nulls.
+        phenotypes, on: a table whose columns are added, and its column that holds the ids (or the keys, if it is
+            "key"). A sample that it lacks gets nulls.
         format: "tfrecord" or "parquet"; by default the first of them that was written.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> reader.sample_wise([1], phenotypes={"s": ["B", "A"], "height": [1.6, 1.8]})
+        key    chr1             height
+        int64  sparse int32[2]  float64
+        0      [0: 1, 1: 2]     1.8
+        1      [1: 1]           1.6
+        2      []               null
         """
         key, contigs = self._data_key("sw", format), self._chosen(chromosomes)
         self._dataset.paths(key)
@@ -147,7 +186,18 @@ class DNARecordsReader:
         return frame.assign(added)
 
     def variant_wise(self, chromosomes: Sequence[str | int] | None = None, *, format: Format | None = None) -> Frame:
-        """A row for each variant that has anything stored: its `key`, and `tensor`, whose indices are sample keys."""
+        """A row for each variant that has anything stored: its `key`, and `tensor`, whose indices are sample keys.
+
+        `chromosomes` and `format` are as in `sample_wise`.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> reader.variant_wise(["chr1"])
+        key    tensor
+        int64  sparse int32[3]
+        0      [0: 1]
+        1      [0: 2, 1: 1]
+        """
         key = self._data_key("vw", format)
         self._dataset.paths(key)
         frame = self._vectors(key, {"tensor": ("", self.samples().count())})  # old datasets state a wrong size
@@ -157,13 +207,27 @@ class DNARecordsReader:
         return frame.filter(reduce(operator.or_, inside))
 
     def datafiles(self) -> dict[str, list[str]]:
-        """The paths in each of the four data folders."""
+        """The paths in each of the four data folders. One that was not written has an empty list.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> {folder: len(paths) for folder, paths in reader.datafiles().items()}
+        {'swrec': 1, 'vwrec': 1, 'swpar': 1, 'vwpar': 1}
+        """
         return {key: [file.path for file in self._dataset.files(key)] for key in folders.DATA_KEYS}
 
     def metadata(
         self, vkeys_columns: list[str] | None = None, skeys_columns: list[str] | None = None, taste: bool = False
     ) -> dict[str, Any]:
-        """Each of the ten metadata folders as a pandas DataFrame, or None. `taste` reads one file of each."""
+        """Each of the ten metadata folders as a pandas DataFrame, or None if it was not written.
+
+        `vkeys_columns` and `skeys_columns` choose columns of those two tables. `taste` reads one file of each folder.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> reader.metadata(skeys_columns=["s"])["skeys"]["s"].tolist()
+        ['A', 'B', 'C']
+        """
         chosen = {"vkeys": vkeys_columns, "skeys": skeys_columns}
         return {key: self._metadata(key, chosen.get(key), taste) for key in folders.META_KEYS}
 
@@ -196,7 +260,17 @@ class DNARecordsReader:
         batch_size: int | None = None,
         buffer_size: int | None = None,
     ) -> tf.data.Dataset:
-        """A `tf.data.Dataset` of `key` and a SparseTensor for each chromosome. Its order is always the stored one."""
+        """A `tf.data.Dataset` of `key` and a SparseTensor for each chromosome. Its order is always the stored one.
+
+        batch_size, drop_remainder: the rows in a batch, and whether a short last one is dropped; by default no batches.
+        num_parallel_calls: the threads; -1 chooses.
+        num_parallel_reads, deterministic, buffer_size: ignored, and taken so that the original reader's programs run.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> [batch["key"].numpy().tolist() for batch in reader.sample_wise_dataset(batch_size=2)]
+        [[0, 1], [2]]
+        """
         return _dataset(self.sample_wise(), num_parallel_calls, drop_remainder, batch_size)
 
     def variant_wise_dataset(
@@ -208,7 +282,16 @@ class DNARecordsReader:
         batch_size: int | None = None,
         buffer_size: int | None = None,
     ) -> tf.data.Dataset:
-        """A `tf.data.Dataset` of `key` and the SparseTensor `tensor`. Its order is always the stored one."""
+        """A `tf.data.Dataset` of `key` and the SparseTensor `tensor`. Its order is always the stored one.
+
+        `batch_size`, `drop_remainder` and `num_parallel_calls` are as in `sample_wise_dataset`, and
+        `num_parallel_reads`, `deterministic` and `buffer_size` are likewise ignored.
+
+        >>> from feedframe.dna import DNARecordsReader
+        >>> reader = DNARecordsReader("genotypes")
+        >>> [row["tensor"].values.numpy().tolist() for row in reader.variant_wise_dataset()]
+        [[1], [2, 1], [2]]
+        """
         return _dataset(self.variant_wise(), num_parallel_calls, drop_remainder, batch_size)
 
 

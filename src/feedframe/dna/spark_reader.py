@@ -15,7 +15,15 @@ if TYPE_CHECKING:
 
 
 class DNASparkReader:
-    """A DNARecords dataset, on the active SparkSession."""
+    """The DNARecords dataset in the folder `dnarecords_path`, on the active SparkSession.
+
+    Give an absolute path, which every process shares. Asking for what was not written is a DataError.
+
+    >>> import os
+    >>> from feedframe.dna import DNASparkReader
+    >>> DNASparkReader(os.path.abspath("genotypes")).sample_wise_dnarecords().count()
+    3
+    """
 
     def __init__(self, dnarecords_path: Path) -> None:
         self._dataset = folders.Dataset(dnarecords_path)
@@ -33,19 +41,53 @@ class DNASparkReader:
         return read_tfrecord(paths, schema=schema).to_spark(self._spark)
 
     def sample_wise_dnarecords(self) -> DataFrame:
+        """From the TFRecords, a row for each sample: `key`, and each chromosome's indices, values and size.
+
+        >>> import os
+        >>> from feedframe.dna import DNASparkReader
+        >>> sorted(DNASparkReader(os.path.abspath("genotypes")).sample_wise_dnarecords().columns)[:3]
+        ['chr1_dense_shape', 'chr1_indices', 'chr1_values']
+        """
         return self._records("swrec")
 
     def variant_wise_dnarecords(self) -> DataFrame:
+        """From the TFRecords, a row for each variant that has anything stored.
+
+        >>> import os
+        >>> from feedframe.dna import DNASparkReader
+        >>> DNASparkReader(os.path.abspath("genotypes")).variant_wise_dnarecords().columns
+        ['key', 'indices', 'values', 'dense_shape']
+        """
         return self._records("vwrec")
 
     def sample_wise_dnaparquet(self) -> DataFrame:
+        """The same as `sample_wise_dnarecords`, from the Parquet files.
+
+        >>> import os
+        >>> from feedframe.dna import DNASparkReader
+        >>> DNASparkReader(os.path.abspath("genotypes")).sample_wise_dnaparquet().count()
+        3
+        """
         return self._spark.read.parquet(*self._dataset.paths("swpar"))
 
     def variant_wise_dnaparquet(self) -> DataFrame:
+        """The same as `variant_wise_dnarecords`, from the Parquet files.
+
+        >>> import os
+        >>> from feedframe.dna import DNASparkReader
+        >>> DNASparkReader(os.path.abspath("genotypes")).variant_wise_dnaparquet().columns
+        ['key', 'indices', 'values', 'dense_shape']
+        """
         return self._spark.read.parquet(*self._dataset.paths("vwpar"))
 
     def metadata(self) -> dict[str, Any]:
-        """Each of the ten metadata folders as a DataFrame, or None."""
+        """Each of the ten metadata folders as a DataFrame, or None if it was not written.
+
+        >>> import os
+        >>> from feedframe.dna import DNASparkReader
+        >>> DNASparkReader(os.path.abspath("genotypes")).metadata()["skeys"].columns
+        ['s', 'key']
+        """
         tables = {}
         for key in folders.META_KEYS:
             paths, read = [file.path for file in self._dataset.files(key)], self._spark.read

@@ -55,12 +55,18 @@ def _run_all(
 
 
 class DNARecordsWriter:
-    """Reads VCF, BCF, PLINK bed, PGEN or BGEN: one file, or several with the same samples.
+    """Converts VCF, BCF, PLINK bed, PGEN or BGEN to DNARecords. A missing call is not stored, and so reads as 0.
 
-    field: "GT" for counts of the alternate alleles, or "DS" for dosages. By default a VCF gives GT if it has it, and
-        PGEN and BGEN give dosages. A missing call is not stored.
+    genotype_path: one file, or several with the same samples.
     block_size: how many stored entries are in memory at once, at about 80 bytes each, and so in one output file.
     staging: where to spill; by default beside the output.
+    field: "GT" for counts of the alternate alleles, or "DS" for dosages. By default a VCF gives GT if it has it, and
+        PGEN and BGEN give dosages.
+
+    >>> from feedframe.dna import DNARecordsReader, DNARecordsWriter
+    >>> DNARecordsWriter("calls.vcf", field="GT").write("cohort")
+    >>> DNARecordsReader("cohort").sample_wise().columns
+    ['key', 'chr1', 'chr2']
     """
 
     def __init__(
@@ -92,13 +98,22 @@ class DNARecordsWriter:
         keep_empty_samples: bool = True,
         spark: SparkSession | None = None,
     ) -> None:
-        """Writes the dataset, which appears whole or not at all.
+        """Writes the dataset to the local folder `output`, whole or not at all. If no variant is left, it is an error.
 
-        sparse: whether zeros are left out too. write_mode: "error", "overwrite" or "ignore".
+        sparse: with False, zeros are stored, which tells them from missing calls.
+        sample_wise, variant_wise: the orientations; at least one.
+        tfrecord_format, parquet_format, gzip: the formats, at least one, and whether they are compressed.
+        write_mode: if the folder exists, "error" (or "errorifexists"), "overwrite" or "ignore".
         af_threshold: keeps variants whose alternate frequency is strictly between it and 1 minus it.
         flip: stores 2 - dosage where that frequency is over a half, and says so in `dosage_flip`.
         sparse_threshold: dosages below it become 0.
+        keep_empty_samples: whether a sample with nothing stored still gets a record.
         spark: a SparkSession to do the work on. Its executors must see the same paths.
+
+        >>> from feedframe.dna import DNARecordsReader, DNARecordsWriter
+        >>> DNARecordsWriter("calls.vcf").write("cohort", variant_wise=True, af_threshold=0.2)
+        >>> DNARecordsReader("cohort").variant_wise().count()
+        2
         """
         check_choice("write_mode", write_mode, get_args(WriteMode))
         orientations = ["sw"] * bool(sample_wise) + ["vw"] * bool(variant_wise)

@@ -24,21 +24,39 @@ class Expr(
     images.Images,
     strings.HasStrings,
 ):
-    """A recipe for a column. Start one with `col` or `lit`.
+    """A recipe for a column. Start one with `col` or `lit`, and use it in `select`, `assign` or `filter`.
 
-    Results are NumPy's, and nulls are SQL's. On ragged and sparse columns, functions apply to the stored values.
+    Results are NumPy's, integer overflow included. Nulls are SQL's: they spread, and NaN is not one. On ragged and
+    sparse columns, functions apply to the stored values. Write `&`, `|` and `~` for `and`, `or` and `not`, with each
+    comparison in parentheses. An expression has no truth value and no hash.
+
+    >>> x = ff.col("x")
+    >>> ff.from_arrays({"x": [1, None, 3]}).select(odd=2 * x + 1, inside=(x > 0) & (x < 2))
+    odd    inside
+    int64  bool
+    3      True
+    null   null
+    7      False
     """
 
 
 def col(name: str) -> Expr:
-    """The column of that name."""
+    """The column called `name`. If a frame lacks it, that is an error where the expression is given to the frame.
+
+    >>> ff.from_arrays({"x": [1, 2]}).select(y=ff.col("x") * 10).collect()
+    {'y': array([10, 20])}
+    """
     if not isinstance(name, str):
         raise SchemaError(f"A column's name is a string, not {name!r}.")
     return Expr._column(name)
 
 
 def lit(value: Value) -> Expr:
-    """The same number, text, date or array in every row."""
+    """The same `value` in every row: a number, text, a date or an array. None is a null, of type float64.
+
+    >>> ff.from_arrays({"x": [1, 2]}).select(y=ff.lit([7, 8]).get(1)).collect()
+    {'y': array([8, 8])}
+    """
     return Expr._wrap(value)
 
 
@@ -48,12 +66,27 @@ def as_expr(column: str | Expr) -> Expr:
 
 
 def where(condition: Expr, then: Value, otherwise: Value) -> Expr:
-    """`then` where the condition is true, and `otherwise` where it is false or null. None gives a null."""
+    """`then` where `condition` is true, and `otherwise` where it is false or null.
+
+    Each is an expression or a constant. A string is text, not a column's name, and None gives a null.
+
+    >>> ff.from_arrays({"x": [-1, None, 3]}).select(y=ff.where(ff.col("x") > 0, "up", "not up")).collect()
+    {'y': array(['not up', 'not up', 'up'], dtype=object)}
+    """
     return lit(condition)._call("where", nulls.bind_where, then, otherwise)
 
 
 def stack(columns: Sequence[str | Expr], dtype: DTypeLike | None = None) -> Expr:
-    """Columns of one shape, side by side along a new first axis. Without `dtype`, no value may change."""
+    """`columns` of one shape, side by side along a new first axis of each row.
+
+    They are cast to `dtype`. Without it they need one that holds them all exactly, which int64 and floats lack.
+
+    >>> ff.from_arrays({"a": [1, 2], "b": [0.5, 1.5]}).select(x=ff.stack(["a", "b"], "float32"))
+    x
+    float32[2]
+    [1.0, 0.5]
+    [2.0, 1.5]
+    """
     if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
     first, *rest = map(as_expr, columns)
@@ -61,5 +94,14 @@ def stack(columns: Sequence[str | Expr], dtype: DTypeLike | None = None) -> Expr
 
 
 def sparse(indices: str | Expr, values: str | Expr, size: int) -> Expr:
-    """A sparse vector from each row's indices and values. They are sorted; a repeated or stray index is an error."""
+    """A sparse vector of length `size`, from each row's lists of `indices` and `values`.
+
+    They are sorted by index. An index that is repeated, missing or out of range is an error, as are unequal lengths.
+
+    >>> ff.from_arrays({"at": [[3, 0], []], "value": [[1.0, 2.0], []]}).select(y=ff.sparse("at", "value", 4))
+    y
+    sparse float64[4]
+    [0: 2.0, 3: 1.0]
+    []
+    """
     return as_expr(indices)._call("sparse", bind_sparse, as_expr(values), size=check_integer("size", size, 1))

@@ -248,88 +248,176 @@ class Arithmetic(Node):
         return self._function("abs")
 
     def abs(self) -> Self:
-        """The absolute value."""
+        """The absolute value, as `abs(x)` gives it too. The least value of a signed integer type stays negative.
+
+        >>> ff.from_arrays({"x": [-2, 3]}).select(y=ff.col("x").abs()).collect()
+        {'y': array([2, 3])}
+        """
         return self._function("abs")
 
     def sign(self) -> Self:
-        """-1, 0 or 1."""
+        """-1, 0 or 1. NaN stays NaN.
+
+        >>> ff.from_arrays({"x": [-2, 0, 3]}).select(y=ff.col("x").sign()).collect()
+        {'y': array([-1,  0,  1])}
+        """
         return self._function("sign")
 
     def reciprocal(self) -> Self:
-        """1 / x; for integers, NumPy's integer reciprocal."""
+        """1 / x. Integers stay integers, as in NumPy, so 2 gives 0: for those, write `1 / x`.
+
+        >>> ff.from_arrays({"x": [4.0, 0.0]}).select(y=ff.col("x").reciprocal()).collect()
+        {'y': array([0.25,  inf])}
+        """
         return self._function("reciprocal")
 
     def square(self) -> Self:
-        """x * x"""
+        """x * x. Integers wrap around if they overflow.
+
+        >>> ff.from_arrays({"x": [-2, 3]}).select(y=ff.col("x").square()).collect()
+        {'y': array([4, 9])}
+        """
         return self._function("square")
 
     def sqrt(self) -> Self:
-        """The square root."""
+        """The square root. A negative number gives NaN.
+
+        >>> ff.from_arrays({"x": [9, -1]}).select(y=ff.col("x").sqrt()).collect()
+        {'y': array([ 3., nan])}
+        """
         return self._function("sqrt")
 
     def rsqrt(self) -> Self:
-        """1 / sqrt(x)"""
+        """1 / sqrt(x). 0 gives infinity, and a negative number NaN.
+
+        >>> ff.from_arrays({"x": [4, 0, -1]}).select(y=ff.col("x").rsqrt()).collect()
+        {'y': array([0.5, inf, nan])}
+        """
         return self._function("rsqrt")
 
     def exp(self) -> Self:
-        """e to the power of x."""
+        """e to the power of x. A result that is too large is infinity.
+
+        >>> ff.from_arrays({"x": [0, 1, 1000]}).select(y=ff.col("x").exp()).collect()
+        {'y': array([1.        , 2.71828183,        inf])}
+        """
         return self._function("exp")
 
     def log(self) -> Self:
-        """The natural logarithm."""
+        """The natural logarithm. 0 gives minus infinity, and a negative number NaN.
+
+        >>> ff.from_arrays({"x": [1, 0, -1]}).select(y=ff.col("x").log()).collect()
+        {'y': array([  0., -inf,  nan])}
+        """
         return self._function("log")
 
     def log1p(self) -> Self:
-        """log(1 + x), exact near 0."""
+        """log(1 + x), accurate near 0. -1 gives minus infinity, and less than that NaN.
+
+        >>> ff.from_arrays({"x": [1e-20, -1, -2]}).select(y=ff.col("x").log1p()).collect()
+        {'y': array([1.e-20,   -inf,    nan])}
+        """
         return self._function("log1p")
 
     def ceil(self) -> Self:
-        """Rounded up."""
+        """Rounded up. Floats stay floats.
+
+        >>> ff.from_arrays({"x": [1.2, -1.8]}).select(y=ff.col("x").ceil()).collect()
+        {'y': array([ 2., -1.])}
+        """
         return self._function("ceil")
 
     def floor(self) -> Self:
-        """Rounded down."""
+        """Rounded down. Floats stay floats.
+
+        >>> ff.from_arrays({"x": [1.8, -1.2]}).select(y=ff.col("x").floor()).collect()
+        {'y': array([ 1., -2.])}
+        """
         return self._function("floor")
 
     def cos(self) -> Self:
-        """The cosine, of radians."""
+        """The cosine, of radians.
+
+        >>> ff.from_arrays({"x": [0, np.pi]}).select(y=ff.col("x").cos()).collect()
+        {'y': array([ 1., -1.])}
+        """
         return self._function("cos")
 
     def sin(self) -> Self:
-        """The sine, of radians."""
+        """The sine, of radians.
+
+        >>> ff.from_arrays({"x": [0, np.pi / 2]}).select(y=ff.col("x").sin()).collect()
+        {'y': array([0., 1.])}
+        """
         return self._function("sin")
 
     def lgamma(self) -> Self:
-        """The logarithm of the gamma function's absolute value."""
+        """The logarithm of the gamma function's absolute value. It is infinite at 0 and at negative integers.
+
+        >>> ff.from_arrays({"x": [1, 0, -1]}).select(y=ff.col("x").lgamma()).collect()
+        {'y': array([ 0., inf, inf])}
+        """
         return self._function("lgamma")
 
     def digamma(self) -> Self:
-        """The derivative of lgamma."""
+        """The derivative of `lgamma`. A negative integer gives NaN.
+
+        >>> ff.from_arrays({"x": [1, -1]}).select(y=ff.col("x").digamma().round(3)).collect()
+        {'y': array([-0.577,    nan])}
+        """
         return self._function("digamma")
 
     def erf(self) -> Self:
-        """The error function."""
+        """The error function, which runs from -1 to 1.
+
+        >>> ff.from_arrays({"x": [0, 1, np.inf]}).select(y=ff.col("x").erf().round(3)).collect()
+        {'y': array([0.   , 0.843, 1.   ])}
+        """
         return self._function("erf")
 
     def erfc(self) -> Self:
-        """1 - erf(x)"""
+        """1 - erf(x), accurate for large x.
+
+        >>> ff.from_arrays({"x": [0, 1, np.inf]}).select(y=ff.col("x").erfc().round(3)).collect()
+        {'y': array([1.   , 0.157, 0.   ])}
+        """
         return self._function("erfc")
 
     def round(self, decimals: int = 0) -> Self:
-        """Rounded to the nearest, and halves to the even one."""
+        """Rounded to `decimals` places, or to tens and so on if that is negative. Halves go to the even side.
+
+        >>> ff.from_arrays({"x": [0.5, 1.5, 2.6]}).select(y=ff.col("x").round()).collect()
+        {'y': array([0., 2., 3.])}
+        """
         return self._call(
             "round", partial(bind_unary, function="round"), decimals=check_integer("decimals", decimals, -308, 308)
         )
 
     def clip(self, lower: Value = None, upper: Value = None) -> Self:
-        """Limited to [lower, upper]. Either may be left out."""
+        """Limited to [`lower`, `upper`]. Each is a constant or an expression, or is left out. NaN stays NaN.
+
+        >>> ff.from_arrays({"x": [-1, 0.5, 7, np.nan]}).select(y=ff.col("x").clip(0, 1)).collect()
+        {'y': array([0. , 0.5, 1. , nan])}
+        """
         bounds = {side: bound for side, bound in (("<", lower), (">", upper)) if bound is not None}
         return self._call("clip", bind_clip, *bounds.values(), sides="".join(bounds))
 
     def nan_to_num(self, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Self:
-        """NaN and infinities made finite, as NumPy does it. Nulls stay null."""
+        """With `nan`, `posinf` and `neginf` in place of NaN and the infinities. Nulls stay null.
+
+        By default an infinity becomes the dtype's largest or least finite value.
+
+        >>> ff.from_arrays({"x": [np.nan, np.inf, 2]}).select(y=ff.col("x").nan_to_num(posinf=9)).collect()
+        {'y': array([0., 9., 2.])}
+        """
         return self._call("nan_to_num", bind_nan_to_num, nan=nan, posinf=posinf, neginf=neginf)
 
     def cast(self, dtype: DTypeLike) -> Self:
-        """As another dtype, text included. Floats round to the nearest; any other change of value is an error."""
+        """As another `dtype`: a NumPy name, "str" or "bytes". Nulls stay null.
+
+        A cast to a float rounds to the nearest. Any other change of value, such as 1.5 to an integer, is a DataError.
+
+        >>> ff.from_arrays({"x": ["1", "20"]}).select(y=ff.col("x").cast("int8")).collect()
+        {'y': array([ 1, 20], dtype=int8)}
+        """
         return self._call("cast", bind_cast, dtype=dtype_name(dtype))

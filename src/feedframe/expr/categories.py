@@ -146,15 +146,31 @@ def _as_values(values: Iterable[Any], what: str, *, unordered: bool = False) -> 
 
 class Categories(Node):
     def is_in(self, values: Iterable[Any]) -> Self:
-        """Whether the value is one of `values`."""
+        """Whether the value is one of `values`, which may be empty but cannot hold None. A null gives a null.
+
+        >>> ff.from_arrays({"x": ["de", "jp"]}).select(y=ff.col("x").is_in({"de", "fr"})).collect()
+        {'y': array([ True, False])}
+        """
         return self._call("is_in", bind_is_in, values=_as_values(values, "values", unordered=True))
 
     def hash_bucket(self, n: int) -> Self:
-        """An id below `n`, equal to TensorFlow's `to_hash_bucket_fast`. An integer hashes as its decimal text."""
+        """An id below `n`, equal to TensorFlow's `to_hash_bucket_fast`. A null gives a null.
+
+        It takes text or integers, and an integer hashes as its decimal text.
+
+        >>> ff.from_arrays({"x": ["de", "jp", "de"]}).select(y=ff.col("x").hash_bucket(100)).to_arrow().to_pydict()
+        {'y': [44, 97, 44]}
+        """
         return self._call("hash_bucket", bind_hash_bucket, n=check_integer("n", n, 1))
 
     def bucketize(self, edges: Iterable[float], *, right: bool = False) -> Self:
-        """Bucket i is [edges[i - 1], edges[i]), or with `right`, (edges[i - 1], edges[i]]. NaN gives a null."""
+        """The number of the value's bucket, from 0 to len(edges). NaN gives a null.
+
+        `edges` must not fall. Bucket i is [edges[i - 1], edges[i]), or with `right`, (edges[i - 1], edges[i]].
+
+        >>> ff.from_arrays({"x": [5, 18, 70]}).select(y=ff.col("x").bucketize([18, 65])).collect()
+        {'y': array([0, 1, 2])}
+        """
         array = np.array(_as_values(edges, "edges").tolist())
         if array.ndim != 1 or array.dtype.kind not in "iuf" or np.isnan(array).any() or (array[1:] < array[:-1]).any():
             raise SchemaError("edges must be numbers in rising order.")
@@ -163,7 +179,14 @@ class Categories(Node):
         )
 
     def lookup(self, vocabulary: Iterable[Any], *, unknown: int | None = None) -> Self:
-        """The value's position in `vocabulary`. Any other value gets the id `unknown`, or is an error without one."""
+        """The value's position in `vocabulary`, a list without repeats. A null gives a null.
+
+        Any other value gets the id `unknown`, or is a DataError without one.
+
+        >>> frame = ff.from_arrays({"x": ["dog", "emu"]})
+        >>> frame.select(y=ff.col("x").lookup(["cat", "dog"], unknown=-1)).collect()
+        {'y': array([ 1, -1])}
+        """
         if isinstance(vocabulary, set | frozenset | dict):
             raise SchemaError("A vocabulary is a list, in which a value's position is its id.")
         words = _as_values(vocabulary, "vocabulary")
@@ -173,6 +196,14 @@ class Categories(Node):
         return self._call("lookup", bind_lookup, vocabulary=words, unknown=unknown)
 
     def one_hot(self, n: int, dtype: DTypeLike = "float32") -> Self:
-        """A new last axis of length `n`, with a 1 at the id."""
+        """A new last axis of length `n` and type `dtype`, with a 1 at the id. An id outside it is a DataError.
+
+        >>> ff.from_arrays({"x": [2, 0, None]}).select(y=ff.col("x").one_hot(3))
+        y
+        float32[3]
+        [0.0, 0.0, 1.0]
+        [1.0, 0.0, 0.0]
+        null
+        """
         dtype = expect(Dense(dtype), "biuf", "a numeric dtype").dtype
         return self._call("one_hot", bind_one_hot, n=check_integer("n", n, 1, 2**31 - 1), dtype=dtype)

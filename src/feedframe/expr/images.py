@@ -166,9 +166,16 @@ def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tup
 
 class Images(Node):
     def decode_image(self, size: int | Sequence[int] | None = None, mode: Mode = "RGB") -> Self:
-        """Encoded images as upright uint8 pixels of (height, width, channels), in mode "RGB", "RGBA" or "L".
+        """Encoded images as upright uint8 pixels of (height, width, channels). A null gives a null.
 
-        `size`, (height, width), resizes with an antialiased bilinear filter. Without it, an image is a list of rows.
+        size: (height, width), or one number for both, resizes with an antialiased bilinear filter. Without it, an
+            image is a list of rows.
+        mode: "RGB", "RGBA" or "L" (grey). Alpha is dropped, not blended.
+
+        Bytes that are no image are a DataError, unless the reader has on_error="skip".
+
+        >>> ff.read_files("pets").select(image=ff.col("bytes").decode_image((8, 12), "L")).collect()["image"].shape
+        (2, 8, 12, 1)
         """
         check_choice("mode", mode, get_args(Mode))
         if size is not None:

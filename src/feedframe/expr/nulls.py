@@ -114,9 +114,19 @@ def bind_fill_null(type_: ColumnType, filler: Operand) -> tuple[ColumnType, Kern
 
 class Nulls(Node):
     def is_null(self) -> Self:
-        """Whether the row has no value. NaN and an empty list are values."""
+        """Whether the row has no value. NaN and an empty list are values.
+
+        >>> ff.from_arrays({"x": [1.0, None, np.nan]}).select(y=ff.col("x").is_null()).collect()
+        {'y': array([False,  True, False])}
+        """
         return self._call("is_null", bind_is_null)
 
     def fill_null(self, value: Value) -> Self:
-        """A constant or another expression in place of nulls. With a constant, a missing list becomes empty."""
+        """With `value`, a constant or an expression, in place of nulls. NaN is not filled: see `nan_to_num`.
+
+        A constant must fit the column's dtype. It fills the nulls within lists, and makes a missing list empty.
+
+        >>> ff.from_arrays({"x": [1, None]}).select(y=ff.col("x").fill_null(-1)).collect()
+        {'y': array([ 1, -1])}
+        """
         return self._call("fill_null", bind_fill_null, value)

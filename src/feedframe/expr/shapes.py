@@ -149,17 +149,49 @@ def as_open_shape(shape: Any) -> tuple[int, ...]:
 
 class Shapes(Node):
     def reshape(self, *shape: OpenShape) -> Self:
-        """Each row, or each innermost list, in another shape. A list stays one if the first size is -1."""
+        """Each row, or each innermost list, in another `shape`, given as sizes or as one tuple.
+
+        One size may be -1. For a list that can only be the first, and it then stays a list. A list whose length does
+        not fit is a DataError.
+
+        >>> ff.from_arrays({"x": [[1, 2, 3, 4], [5, 6]]}).select(y=ff.col("x").reshape(-1, 2))
+        y
+        list[int64[2]]
+        [[1, 2], [3, 4]]
+        [[5, 6]]
+        """
         return self._call("reshape", bind_reshape, shape=as_open_shape(shape[0] if len(shape) == 1 else shape))
 
     def get(self, index: int) -> Self:
-        """That item along the first axis of each row's tensor."""
+        """Item `index` along the first axis of each row's tensor; a negative one counts from the end.
+
+        Lists have no fixed items, so `pad` them first.
+
+        >>> ff.from_arrays({"x": np.array([[1, 2], [3, 4]])}).select(y=ff.col("x").get(-1)).collect()
+        {'y': array([2, 4])}
+        """
         return self._call("get", bind_get, index=check_integer("index", index, -(2**31)))
 
     def len(self) -> Self:
-        """The length of the row's list or first axis; for a sparse vector, how many values it stores."""
+        """The length of the row's list or first axis; for a sparse vector, how many values it stores.
+
+        A missing list gives a null. For text, use `.str.len_chars()`.
+
+        >>> ff.from_arrays({"x": [[7, 8], []]}).select(y=ff.col("x").len()).collect()
+        {'y': array([2, 0])}
+        """
         return self._call("len", bind_len)
 
     def pad(self, length: int, value: Constant = 0) -> Self:
-        """Each innermost list cut, or filled with `value`, to exactly `length` items."""
+        """Each innermost list cut, or filled with `value`, to exactly `length` items.
+
+        A missing list is filled like an empty one. For text, the default 0 stands for the empty string.
+
+        >>> ff.from_arrays({"x": [[1, 2, 3], [4], None]}).select(y=ff.col("x").pad(2, -1))
+        y
+        int64[2]
+        [1, 2]
+        [4, -1]
+        [-1, -1]
+        """
         return self._call("pad", bind_pad, length=check_integer("length", length, 1, 2**31 - 1), value=value)

@@ -90,9 +90,24 @@ def bind_to_dense(type_: ColumnType, *, fill: Any) -> tuple[ColumnType, Kernel]:
 
 class Sparsity(Node):
     def to_sparse(self, strip: Constant = 0) -> Self:
-        """A dense vector as a sparse one that stores every value but `strip`, which may be NaN."""
+        """A dense vector as a sparse one that stores every value but `strip`, which may be NaN.
+
+        >>> ff.from_arrays({"x": np.array([[0, 5, 0], [0, 0, 0]])}).select(y=ff.col("x").to_sparse())
+        y
+        sparse int64[3]
+        [1: 5]
+        []
+        """
         return self._call("to_sparse", bind_to_sparse, strip=strip)
 
     def to_dense(self, fill: Constant = 0) -> Self:
-        """A sparse vector as a dense one, with `fill` where nothing is stored."""
+        """A sparse vector as a dense one, with `fill` where nothing is stored. A missing vector gives a null.
+
+        >>> frame = ff.from_arrays({"at": [[2], []], "value": [[5], []]})
+        >>> frame.select(y=ff.sparse("at", "value", 3).to_dense(-1))
+        y
+        int64[3]
+        [-1, -1, 5]
+        [-1, -1, -1]
+        """
         return self._call("to_dense", bind_to_dense, fill=fill)

@@ -143,11 +143,31 @@ def bind_parse_tensor(type_: ColumnType, *, dtype: str, shape: Shape) -> tuple[C
 
 class Tensors(Node):
     def decode_raw(self, dtype: DTypeLike, shape: OpenShape = -1) -> Self:
-        """Bytes as little-endian numbers in that shape. With a size of -1 the result is ragged."""
+        """Bytes as little-endian numbers of `dtype`, in `shape`. With a size of -1 the result is ragged.
+
+        Bytes that do not fill the shape exactly are a DataError. A null gives a null.
+
+        >>> frame = ff.from_arrays({"x": [np.array([1, 2], "<i2").tobytes(), b""]})
+        >>> frame.select(y=ff.col("x").decode_raw("int16"))
+        y
+        list[int16]
+        [1, 2]
+        []
+        """
         return self._call("decode_raw", bind_decode_raw, dtype=dtype_name(dtype), shape=as_open_shape(shape))
 
     def parse_tensor(self, dtype: DTypeLike, shape: OpenShape = None) -> Self:
-        """What `tf.io.serialize_tensor` wrote. Without `shape` (-1 where a size varies), the first rows decide it."""
+        """What `tf.io.serialize_tensor` wrote. A tensor of another `dtype` or `shape` is a DataError.
+
+        `shape` has -1 where a size varies. Without it, the first 256 rows decide it.
+
+        >>> import tensorflow as tf
+        >>> frame = ff.from_arrays({"x": [tf.io.serialize_tensor([1.0, 2.0]).numpy()]})
+        >>> frame.select(y=ff.col("x").parse_tensor("float32"))
+        y
+        float32[2]
+        [1.0, 2.0]
+        """
         if kind_of(dtype := dtype_name(dtype)) in "Mm":
             raise SchemaError(f"A serialized tensor cannot hold {dtype}.")
         return self._call(

@@ -38,6 +38,10 @@ class Loader:
 
     Each `for` loop runs the next epoch (or `epochs` of them). A loop that is left early does not advance the epoch:
     the next one starts again where it began.
+
+    >>> loader = ff.from_arrays({"x": [1, 2, 3]}).batches(2)
+    >>> len(loader), [batch["x"].tolist() for batch in loader]
+    (2, [[1, 2], [3]])
     """
 
     def __init__(self, plan: Plan, settings: Settings) -> None:
@@ -72,11 +76,23 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next batch belongs to."""
+        """The epoch that the next batch belongs to, from 0. It advances as an epoch's last batch is handed over.
+
+        >>> loader = ff.from_arrays({"x": [1, 2, 3]}).batches(2)
+        >>> [loader.epoch for batch in loader]
+        [0, 1]
+        """
         return self._tracker.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next loop run that epoch: from its start, or from a position that was restored in it."""
+        """Makes the next loop run `epoch`: from its start, or from a position that was restored in it.
+
+        >>> loader = ff.read_csv("houses.csv").batches(32, shuffle=True)
+        >>> first = next(iter(loader))["area"]
+        >>> loader.set_epoch(5)
+        >>> loader.epoch, np.array_equal(next(iter(loader))["area"], first)
+        (5, False)
+        """
         self._tracker.set_epoch(check_integer("epoch", epoch, 0))
 
     def __iter__(self) -> Iterator[Any]:
@@ -156,7 +172,14 @@ class Loader:
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.
 
-        Behind a wrapper that prefetches, pass the `steps` that training has really taken since the loop began.
+        Behind a wrapper that prefetches, pass the `steps` that training has really taken since the loop began. More
+        than were handed over is an error.
+
+        >>> loader = ff.from_arrays({"x": [1, 2, 3]}).batches(1)
+        >>> fetched = list(loader)
+        >>> loader.load_state_dict(loader.state_dict(steps=1))
+        >>> [batch["x"].item() for batch in loader]
+        [2, 3]
         """
         loop = self._tracker.loop
         handed = loop.steps if loop else 0
@@ -165,13 +188,32 @@ class Loader:
         return to_state(position, self._identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next loop continue from a saved state, with any number of ranks and any batch size."""
+        """Makes the next loop continue from a saved `state`, with any number of ranks and any batch size.
+
+        A state for other data or another plan is an error; if shuffled, so is one for another seed or buffer.
+
+        >>> frame = ff.from_arrays({"x": [1, 2, 3, 4, 5]})
+        >>> loader, resumed = frame.batches(2), frame.batches(3)
+        >>> first = next(iter(loader))
+        >>> resumed.load_state_dict(loader.state_dict())
+        >>> list(resumed)
+        [{'x': array([3, 4, 5])}]
+        """
         if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
             state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
         self._tracker.restore(from_state(state, self._identity))
 
     def stats(self) -> dict[str, Any]:
-        """Rows a second, seconds per stage (summed over threads), the wait, skipped rows, and the bottleneck."""
+        """What this loader has done so far, over all its loops.
+
+        The keys are `rows`, `batches`, `seconds`, `rows_per_second`, `waited_seconds`, `stage_seconds` (summed over
+        threads), `skipped`, `skip_reasons` (the first ten), and `bottleneck`, a sentence.
+
+        >>> loader = ff.read_csv("houses.csv").batches(32)
+        >>> batches = list(loader)
+        >>> {key: loader.stats()[key] for key in ("rows", "batches", "skipped")}
+        {'rows': 100, 'batches': 4, 'skipped': 0}
+        """
         return self._tally.report()
 
     def _with(self, *mappers: Mapper) -> Loader:
@@ -182,26 +224,49 @@ class Loader:
         return other
 
     def map(self, fn: Callable[..., Any], rng: bool = False) -> Loader:
-        """A new loader of `fn(batch)`, run on the worker threads.
+        """A new loader of what `fn` returns for each batch. It runs on the worker threads, and may return anything.
 
-        With `rng`, it is `fn(batch, generator)`: a NumPy Generator that depends on the seed, epoch, rank and step.
+        With `rng`, it is `fn(batch, generator)`: a NumPy Generator that depends on the seed, epoch, rank and step. An
+        exception arrives at its own batch. Save the state of the loader that you iterate.
+
+        >>> list(ff.from_arrays({"x": [1, 2, 3]}).batches(2).map(lambda batch: batch["x"] * 10))
+        [array([10, 20]), array([30])]
         """
         if not callable(fn):
             raise SchemaError(f"map takes a function, not {fn!r}.")
         return self._with(Mapper(fn, rng))
 
     def to_torch(self, device: Device | str | int | None = None) -> Loader:
-        """A new loader of tensors: dense (no copy), jagged nested, and sparse CSR. Text stays in NumPy arrays."""
+        """A new loader of tensors on `device`, by default the CPU: dense (no copy), jagged nested, and sparse CSR.
+
+        Text and dates stay in NumPy arrays. Iterate it directly: a DataLoader with several workers is an error.
+
+        >>> next(iter(ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_torch()))
+        {'x': tensor([1, 2])}
+        """
         converter = torch.Converter(device)
         torch.register_as_iterable(Loader)
         return self._with(Mapper(converter, stage="convert"))
 
     def to_jax(self) -> Loader:
-        """A new loader of JAX arrays. Narrowing to 32 bits is an error if it would change a value."""
+        """A new loader of JAX arrays. Text and dates stay in NumPy arrays.
+
+        Unless `jax_enable_x64` is on, values are narrowed to 32 bits, and one that would change is a DataError.
+
+        >>> next(iter(ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_jax()))
+        {'x': Array([1, 2], dtype=int32)}
+        """
         return self._with(Mapper(jax.Converter(), stage="convert"))
 
     def to_tensorflow(self) -> tf.data.Dataset:
-        """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop."""
+        """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop.
+
+        Load a state before calling this. Missing text is an error.
+
+        >>> dataset = ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_tensorflow()
+        >>> [batch["x"].numpy().tolist() for batch in dataset]
+        [[1, 2], [3]]
+        """
         settings = self._settings
         start = self._tracker.origin.onward(settings.epochs)
         whole = not (start.steps or start.lap or self._tracker.phase is Phase.SPENT)  # or the first pass is shorter

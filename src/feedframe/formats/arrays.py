@@ -43,12 +43,17 @@ def _named(name: Any, data: Any) -> tuple[str, Column, Any]:
 
 
 def from_arrays(data: Any) -> Frame:
-    """A dict of arrays (NumPy, lists, RaggedArray, SciPy sparse), a record array, or one array as column `value`.
+    """A frame over `data`: a dict of columns of one length, a record array, or one array as column `value`.
 
-    NumPy arrays are not copied, so leave them unchanged while the frame is in use.
+    A column is a NumPy array, a list, a RaggedArray or a SciPy sparse array. None and masked values are nulls.
+    Lists that all have one length make a dense column. NumPy arrays are not copied, so leave them unchanged while the
+    frame is in use.
 
-    >>> from_arrays({"x": [1, 2], "ids": [[7], [8, 9]]}).schema["ids"]
-    Ragged('int64')
+    >>> ff.from_arrays({"x": [1, None], "ids": [[7], [8, 9]]})
+    x      ids
+    int64  list[int64]
+    1      [7]
+    null   [8, 9]
     """
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
@@ -58,7 +63,14 @@ def from_arrays(data: Any) -> Frame:
 
 
 def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
-    """A pandas DataFrame, and with `index`, its index as columns. Names become strings; NaN in floats stays NaN."""
+    """A frame over the pandas DataFrame `df`, and with `index`, its index as columns.
+
+    Names become strings, and NaN in floats stays NaN. A column that no batch can hold is an error only if it is used.
+
+    >>> import pandas as pd
+    >>> ff.from_pandas(pd.DataFrame({"x": [1, 2]}, index=[7, 8]), index=True).collect()
+    {'index': array([7, 8]), 'x': array([1, 2])}
+    """
     if not hasattr(df, "iloc") or df.ndim != 2:
         raise SchemaError(f"from_pandas takes a pandas DataFrame, not a {type(df).__name__}.")
     if index:
@@ -77,7 +89,14 @@ def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
 
 
 def from_arrow(table: Any) -> Frame:
-    """A pyarrow Table, or any Arrow stream (Polars, DuckDB), read into memory. A struct gives a column per member."""
+    """A frame over `table`: a pyarrow Table, or any Arrow stream (Polars, DuckDB), which is read into memory now.
+
+    A struct gives a column for each member. Nulls are kept.
+
+    >>> import pyarrow as pa
+    >>> ff.from_arrow(pa.table({"point": [{"x": 1, "y": 2}]})).collect()
+    {'point.x': array([1]), 'point.y': array([2])}
+    """
     if not hasattr(table, "__arrow_c_stream__"):
         raise SchemaError(f"from_arrow takes an Arrow table or stream, not a {type(table).__name__}.")
     table = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table).read_all()

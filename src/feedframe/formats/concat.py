@@ -10,7 +10,11 @@ from feedframe.frame import Frame
 
 
 def concat(frames: Iterable[Frame]) -> Frame:
-    """The rows of each frame in turn. They need the same columns and types, in any order."""
+    """The rows of each of `frames` in turn. They need the same columns and types, in any order; none is an error.
+
+    >>> ff.concat([ff.from_arrays({"x": [1, 2]}), ff.from_arrays({"x": [3]})]).collect()
+    {'x': array([1, 2, 3])}
+    """
     items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame) else []
     if not items or not all(isinstance(frame, Frame) for frame in items):
         raise SchemaError("concat takes a list of one or more frames.")

@@ -78,7 +78,15 @@ class _Files(RandomAccessSource):
 
 
 def read_files(paths: Paths, *, on_error: OnError = "raise", storage_options: Mapping[str, Any] | None = None) -> Frame:
-    """A row for each file, with its `path` and its `bytes`."""
+    """A row for each file, with its `path` and its `bytes`. Folders and globs leave out hidden files.
+
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    on_error: "skip" leaves out files that cannot be read, and reports them.
+    storage_options: fsspec's, for a URL.
+
+    >>> ff.read_files("pets/*/*.jpg").select("path").collect()
+    {'path': array(['pets/cat/1.jpg', 'pets/dog/1.jpg'], dtype=object)}
+    """
     files = find_files(paths, storage_options, ignore=None)
     return Frame._of(_Files("read_files", files, on_error, {"path": [file.path for file in files]}))
 
@@ -93,7 +101,14 @@ def read_images(
 ) -> Frame:
     """A row for each image, with its `path`, its pixels as `image` and its folder's name as `label`.
 
-    `size` and `mode` are those of `Expr.decode_image`. The format is told by content.
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    size, mode: as in `Expr.decode_image`. The format is told by content.
+    on_error: "skip" leaves out files that cannot be decoded, and reports them.
+    storage_options: fsspec's, for a URL.
+
+    >>> batch = ff.read_images("pets", size=(32, 48)).collect()
+    >>> batch["image"].shape, batch["label"].tolist()
+    ((2, 32, 48, 3), ['cat', 'dog'])
     """
     image = col("bytes").decode_image(size, mode)
     files = find_files(paths, storage_options, ignore=_NOT_IMAGES)

@@ -163,9 +163,18 @@ def read_numpy(
     schema_overrides: Schema | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """Arrays whose first axis is the rows: a .npy file as column `value`, or the arrays of a .npz (all, or `keys`).
+    """Arrays whose first axis is the rows: a .npy file as column `value`, or the arrays of a .npz.
 
     A record array gives a column for each field. Pickled objects are never loaded.
+
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    keys: the arrays of a .npz to read, which must be of one length; by default all.
+    schema, schema_overrides: exactly the columns to read, or the types of some.
+    storage_options: fsspec's, for a URL.
+
+    >>> np.savez("digits.npz", image=np.zeros((5, 8, 8), "uint8"), label=np.arange(5))
+    >>> dict(ff.read_numpy("digits.npz").schema)
+    {'image': Dense('uint8', shape=(8, 8)), 'label': Dense('int64')}
     """
     if isinstance(keys, str):
         raise SchemaError(f"keys is a list, as in keys=[{keys!r}].")

@@ -211,7 +211,18 @@ def read_parquet(
     schema_overrides: Schema | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """Parquet files. A struct gives a column for each member (`point.x`), and a folder `year=2024` a column `year`."""
+    """Parquet files. A struct gives a column for each member (`point.x`), and a folder `year=2024` a column `year`.
+
+    A column that a file lacks is null there. Maps and decimals are an error only if they are used.
+
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    schema, schema_overrides: exactly the columns to read, or the types of some.
+    storage_options: fsspec's, for a URL.
+
+    >>> ff.from_arrays({"x": [1, 2]}).write_parquet("sales/year=2024/a.parquet")
+    >>> ff.read_parquet("sales").collect()
+    {'x': array([1, 2]), 'year': array([2024, 2024])}
+    """
     given = [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else list(paths)
     files = find_files(given if isinstance(paths, Iterator) else paths, storage_options, ignore=_NOT_DATA)
     if any("/_delta_log/" in file.path for file in files):

@@ -30,10 +30,13 @@ DEFAULT_BLOCK_SIZE = block_size(DEFAULT_BUFFER)
 
 
 class Blocks:
-    """A source's blocks, in stored order: the `rows` of each, and the bytes they take in memory once read.
+    """A source's blocks, in stored order: the `rows` of each, and `nbytes`, what each takes in memory once read.
 
     `continues[i]` says that block i can be reached only by reading block i - 1, as in a gzip file. Up to `lanes` such
-    runs are read side by side.
+    runs are read side by side. There may be no blocks, but a block with no rows is an error.
+
+    >>> ff.Blocks(rows=[10, 10, 4], nbytes=[80, 80, 32], continues=[False, True, True]).rows.tolist()
+    [10, 10, 4]
     """
 
     def __init__(self, rows: Any, nbytes: Any, continues: Any = None, *, lanes: int = MOST_LANES) -> None:

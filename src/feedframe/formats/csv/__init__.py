@@ -37,15 +37,31 @@ def read_csv(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """CSV files, plain or gzip, with columns matched by name.
+    """CSV files, plain or gzip, with columns matched by name. An empty field is null.
 
-    An option left at None is worked out from the file. Where the file is ambiguous, the error names the option.
+    An option left at None is worked out from the file. Where the file is ambiguous, the error names the option. Types
+    come from a sample, and a later field that does not fit is a DataError.
 
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    header: False if the first row is data. The columns are then `column_1`, `column_2` and so on.
     names: the columns' names. They replace the header's, so a file without one needs header=False as well.
+    delimiter, quote_char, comment_prefix: one ASCII character each. With quote_char=None, quotes are plain text.
     schema, schema_overrides: exactly the columns to read, or the types of some. `Dense(dtype, default=...)` fills gaps.
-    null_values: what stands for a missing value in any column. An empty field always does, and NA does among numbers.
+    null_values: what stands for a missing value in any column. NA and the like always do, outside text columns.
     skip_rows, skip_footer: lines above the table, and rows at its end, that are not part of it.
     skip_empty_rows: False makes a line of nothing but delimiters a row of missing values, rather than an empty line.
+    skip_initial_space: whether the space after a delimiter is left out.
+    decimal_comma, thousands: whether 1,5 is one and a half, and the mark between groups of digits.
+    dayfirst, date_format: whether 01/02/2024 is in February, or a format such as "%d/%m/%y".
+    encoding: any text encoding that Python knows.
+    on_error: "skip" leaves out rows that do not fit, and reports them.
+    storage_options: fsspec's, for a URL.
+
+    >>> ff.read_csv("houses.csv", schema_overrides={"area": "int16"}).head(2)
+    name     area   price
+    str      int16  float64
+    house 0  40     0.1
+    house 1  41     1.1
     """
     options = Options.checked(
         header=header,

@@ -102,9 +102,17 @@ def read_hdf(
     schema_overrides: Schema | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """HDF5 files. `key` names a pandas table, a dataset, a group of datasets of one length, or a list of datasets.
+    """HDF5 files. Links to other files, and external and virtual datasets, are refused.
 
-    It may be left out if the file has one table. `index` adds a pandas table's index as columns.
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
+    key: a pandas table, a dataset, a group of datasets of one length, or a list of datasets. It may be left out if the
+        file has one table.
+    index: adds a pandas table's index as columns.
+    schema, schema_overrides: exactly the columns to read, or the types of some.
+    storage_options: fsspec's, for a URL.
+
+    >>> ff.read_hdf("events.h5", "df").columns
+    ['energy', 'width', '_label', '_pivot']
     """
     require("h5py", "hdf5")
     key = key if key is None or isinstance(key, str) else in_order(key)

@@ -126,10 +126,22 @@ def read_tfds(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """A split of a prepared TFDS dataset: "train", a slice such as "train[:80%]", or several joined by "+".
+    """A split of a prepared TFDS dataset, read without TensorFlow.
 
     Nested features are columns named like `steps/observation/image`. A class label that has names gets a second
-    column, `label/name`. With `decode_images=False` images stay bytes, for `decode_image` to resize.
+    column, `label/name`.
+
+    folder: that of one version, or of the dataset for its latest; a path or a URL.
+    split: "train", a slice such as "train[:80%]", or several joined by "+". An unknown one is an error.
+    decode_images: with False, images stay bytes, for `decode_image` to resize.
+    on_error: "skip" leaves out damaged records, and reports them.
+    storage_options: fsspec's, for a URL.
+
+    >>> ff.read_tfds("reviews", "train[:20%]")
+    label  label/name
+    int64  str
+    0      bad
+    1      good
     """
     place = _Folder(os.fspath(folder), storage_options)
     info, columns, frames = place.json("dataset_info.json"), ColumnRecipes(decode_images), []

@@ -28,10 +28,20 @@ def read_tfrecord(
 ) -> Frame:
     """TFRecord files: plain, gzip or zlib, told apart by content. Both CRCs of every record read are checked.
 
+    paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
     record: "example", "sequence_example", or "bytes" for the payloads as they are, in a column `record`.
     schema: exactly the columns to read. Without it they are inferred, and a key that the sample missed is an error.
     schema_overrides: types for some columns; the rest are inferred.
     on_error: "skip" leaves out damaged records and those that do not fit the schema, and reports them.
+    storage_options: fsspec's, for a URL.
+
+    A key that a record lacks is null there. Bytes stay "bytes" unless the schema says "str".
+
+    >>> ff.read_tfrecord("clicks", schema_overrides={"country": "str"}).select("age", "country", "history").head(2)
+    age    country  history
+    int64  str      list[int64]
+    null   jp       []
+    21     de       [7]
     """
     check_choice("record", record, get_args(Record))
     files = TFRecordFiles(find_files(paths, storage_options), skips_bad_rows(on_error))
