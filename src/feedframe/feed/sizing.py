@@ -25,7 +25,7 @@ class ChunkSizer:
         """One, until something has been measured."""
         if not (growths := self._growths.copy()):
             return 1
-        batch_bytes = max(1.0, batch_weight * max(growths))
+        batch_bytes = batch_weight * max(1.0, *growths)
         count = max(1, min(self._most_batches, round(self._chunk_bytes / batch_bytes)))
         self.depth = min(self._most_depth, max(self._threads + 1, int(self._room / (count * batch_bytes))))
         return count
