@@ -27,16 +27,10 @@ def _read_dnarecords(path: str) -> ff.Frame:
     return reader.sample_wise() if files["swrec"] or files["swpar"] else reader.variant_wise()
 
 
+# Every exported read_* function is a format of the command, under the rest of its name.
 READERS: dict[str, Callable[..., ff.Frame]] = {
-    "tfrecord": ff.read_tfrecord,
-    "csv": ff.read_csv,
-    "parquet": ff.read_parquet,
-    "hdf5": ff.read_hdf,
-    "numpy": ff.read_numpy,
-    "images": ff.read_images,
-    "tfds": ff.read_tfds,
+    **{name[5:].replace("hdf", "hdf5"): getattr(ff, name) for name in ff.__all__ if name.startswith("read_")},
     "dnarecords": _read_dnarecords,
-    "files": ff.read_files,
 }
 _BY_CONTENT = {
     "tfrecord": "tfrecord",
