@@ -154,7 +154,7 @@ def test_what_columns_share_is_bound_and_computed_once():
     shared = counted(col("id") * 2, "shared")
     frame = counting().select(a=shared + 1, b=shared, c=ff.stack([shared, shared - 1]), twin=shared)
     batch = frame.collect()
-    assert {"binding shared": 1, "shared": 1000} == CALLS
+    assert CALLS == {"binding shared": 1, "shared": 1000}
     batch["twin"][:] = 0
     assert [batch[name][7].tolist() for name in "abc"] == [15, 14, [14, 13]]
     assert frame.select("c").collect()["c"][7].tolist() == [14, 13]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from feedframe import order
 from feedframe.arguments import check_choice, check_integer
 from feedframe.errors import SchemaError
 from feedframe.feed.position import Position
-from feedframe.feed.settings import MOST_RANKS
+from feedframe.feed.settings import MOST_RANKS, Last
 from feedframe.order.shares import Leg
 
 VERSION = 1  # of the fields below. The order that they are a position in has its own, in `order`; absent, it is 1
@@ -55,6 +55,6 @@ def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
 
 
 def _leg(world_size: Any, size: Any, last: Any, steps: Any) -> Leg:
-    check_choice("last", last, ("short", "drop", "fill"))
+    check_choice("last", last, get_args(Last))
     world_size = check_integer("world size", world_size, 1, MOST_RANKS)
     return Leg(world_size, check_integer("batch size", size, 1), last, check_integer("steps", steps, 1))
