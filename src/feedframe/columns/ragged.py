@@ -40,13 +40,20 @@ class RaggedArray:
     def __getitem__(self, row: int | slice) -> Any:
         if not isinstance(row, slice):
             row = range(len(self))[operator.index(row)]
-            return self.values[self.offsets[row] : self.offsets[row + 1]]
+            return self._items(self.offsets[row], self.offsets[row + 1])
         start, stop, step = row.indices(len(self))
         if step != 1:
             raise IndexError("A RaggedArray is sliced without a step.")
         offsets = self.offsets[start : max(start, stop) + 1]
         valid = None if self.valid is None else self.valid[row]
-        return RaggedArray(self.values[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
+        return type(self)(self._items(offsets[0], offsets[-1]), offsets - offsets[0], valid)
+
+    def _items(self, start: int, stop: int) -> Any:
+        return self.values[start:stop]
+
+    def _on_host(self) -> Any:
+        """The values as an ndarray or a RaggedArray, though a framework may hold them."""
+        return self.values if isinstance(self.values, RaggedArray) else np.asarray(self.values)
 
     def __repr__(self) -> str:
         return f"RaggedArray(values={self.values!r}, offsets={self.offsets!r})"
@@ -57,7 +64,8 @@ class RaggedArray:
         >>> ff.from_arrays({"ids": [[7, 8], [], None]}).collect()["ids"].to_list()
         [[7, 8], [], None]
         """
-        items = self.values.to_list() if isinstance(self.values, RaggedArray) else self.values.tolist()
+        values = self._on_host()
+        items = values.to_list() if isinstance(values, RaggedArray) else values.tolist()
         rows = [items[start:end] for start, end in pairwise(self.offsets.tolist())]
         return rows if self.valid is None else [row if valid else None for row, valid in zip(rows, self.valid)]
 
@@ -73,10 +81,9 @@ class RaggedArray:
         if length is not None and check_integer("length", length, 0) < longest:
             raise SchemaError(f"A list has {longest} items, more than length={length}.")
         width = longest if length is None else length
-        items = self.values.to_padded(value) if isinstance(self.values, RaggedArray) else self.values
-        return pad_lists(items, self.offsets, np.full(len(self), width), value).reshape(
-            len(self), width, *items.shape[1:]
-        )
+        values, offsets = self._on_host(), np.asarray(self.offsets, np.int64)
+        items = values.to_padded(value) if isinstance(values, RaggedArray) else values
+        return pad_lists(items, offsets, np.full(len(self), width), value).reshape(len(self), width, *items.shape[1:])
 
 
 def pad_lists(items: np.ndarray, offsets: np.ndarray, widths: np.ndarray, value: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -18,19 +19,21 @@ from feedframe.execute.program import Chunk, Program, Skipped, Window
 from feedframe.feed.position import Position
 from feedframe.feed.settings import Settings
 from feedframe.order.shuffle import batch_generator
+from feedframe.outputs.converter import Converter, Feeding, OnCaller
 from feedframe.outputs.nests import bytes_in
 from feedframe.schema import Schema
 from feedframe.workers import Clock
 
 
 class Mapper(NamedTuple):
+    """A user's function."""
+
     function: Callable[..., Any]
     rng: bool = False
-    stage: str = "map"  # "convert" for our own, which are quick
 
 
 class Made(NamedTuple):
-    batch: Any
+    batch: Any  # or an OnCaller
     rows: int
     skipped: int = 0
     first_reason: str = ""
@@ -46,12 +49,20 @@ class BatchMaker:
         program: Program,
         schema: Schema,
         settings: Settings,
-        mappers: Sequence[Mapper],
-        shard: tuple[int, int],
+        mappers: Sequence[Mapper | Converter],
+        feeding: Feeding,
         clock: Clock,
     ) -> None:
         self._program, self._schema, self._settings = program, schema, settings
-        self._mappers, self._shard, self._clock = mappers, shard, clock
+        self._shard, self._clock = feeding.shard, clock
+        self._mappers: list[tuple[str, Mapper]] = []  # with the stage that each is timed as
+        self.calls_user = False
+        for mapper in mappers:
+            if isinstance(mapper, Mapper):
+                self._mappers.append(("map", mapper))
+                self.calls_user, feeding = True, feeding._replace(schema=None)
+            else:
+                self._mappers.append(("convert", Mapper(mapper.for_loop(feeding))))
 
     def decode(self, window: Window, positions: np.ndarray) -> Chunk[Columns]:
         def checked(columns: Columns, _: np.ndarray) -> Columns:
@@ -78,7 +89,7 @@ class BatchMaker:
             yield from cut
 
         results = self._finish(made(), epoch, step)
-        if any(mapper.stage == "map" for mapper in self._mappers):
+        if self.calls_user:
             measures.append(sum(bytes_in(result.batch) for result in results if isinstance(result, Made)))
         return results, max(measures, default=0)
 
@@ -144,13 +155,18 @@ class BatchMaker:
             results.append(error)
         return results
 
-    def _map(self, batch: Any, position: Position, step: int) -> Any:
-        for number, mapper in enumerate(self._mappers):
-            with self._clock.timing(mapper.stage):
+    def _map(self, batch: Any, position: Position, step: int, first: int = 0) -> Any:
+        for number, (stage, mapper) in enumerate(self._mappers[first:], first):
+            if isinstance(batch, OnCaller):  # and so must all that comes after it
+                return batch._replace(finish=partial(self._map_later, batch, position, step, number))
+            with self._clock.timing(stage):
                 if mapper.rng:
-                    earlier = sum(other.rng for other in self._mappers[:number])
+                    earlier = sum(other.rng for _, other in self._mappers[:number])
                     generator = batch_generator(self._settings.seed, position.epoch, self._shard, step, earlier)
                     batch = mapper.function(batch, generator)
                 else:
                     batch = mapper.function(batch)
         return batch
+
+    def _map_later(self, batch: OnCaller, position: Position, step: int, first: int) -> Any:
+        return self._map(batch.finish(), position, step, first)

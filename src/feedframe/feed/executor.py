@@ -22,6 +22,7 @@ from feedframe.feed.position import Position
 from feedframe.feed.schedule import EpochEnd, EpochStart, Picks, Schedule
 from feedframe.feed.settings import Settings
 from feedframe.feed.sizing import ChunkSizer
+from feedframe.outputs.converter import OnCaller
 from feedframe.workers import Workers
 
 Event = EpochStart | Picks | EpochEnd | Exception
@@ -35,15 +36,12 @@ class _Fetching(NamedTuple):
 
 class Executor:
     def __init__(
-        self,
-        schedule: Schedule,
-        maker: BatchMaker,
-        sizer: ChunkSizer,
-        settings: Settings,
-        pool: Workers,
-        fetcher: Workers,
+        self, schedule: Schedule, maker: BatchMaker, settings: Settings, pool: Workers, fetcher: Workers
     ) -> None:
-        self._events, self._maker, self._sizer = iter(schedule), maker, sizer
+        self._events, self._maker = iter(schedule), maker
+        # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
+        most_batches = 1 if schedule.reader.prepared.plan.calls_user else 4 if maker.calls_user else 256
+        self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches)
         self._settings, self._pool, self._fetcher = settings, pool, fetcher
         self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole
         self._recent: deque[Future[Any]] = deque()  # the jobs that may still hold the current window
@@ -78,6 +76,8 @@ class Executor:
                     made = results.popleft()
                     if isinstance(made, Exception):
                         raise made
+                    while isinstance(made.batch, OnCaller):
+                        made = made._replace(batch=made.batch.finish())
                     if not results:
                         top_up()
                     yield made, not results and bool(queue) and isinstance(queue[0], EpochEnd)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -19,17 +20,18 @@ from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
 from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
 from feedframe.feed.settings import Settings, find_shard
-from feedframe.feed.sizing import ChunkSizer
 from feedframe.feed.state import from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
+from feedframe.outputs.converter import Converter, Feeding
 from feedframe.plan import Plan
 from feedframe.workers import Workers
 
 if TYPE_CHECKING:
     import tensorflow as tf
+    from jax.sharding import Sharding
     from torch import device as Device
 
 
@@ -46,7 +48,7 @@ class Loader:
 
     def __init__(self, plan: Plan, settings: Settings) -> None:
         self._plan, self._settings = plan, settings
-        self._mappers: tuple[Mapper, ...] = ()
+        self._mappers: tuple[Mapper | Converter, ...] = ()
         self._tally = Tally()
         self._warnings: set[str] = set()
         self._process = os.getpid()
@@ -67,9 +69,11 @@ class Loader:
         settings = self._settings
         if settings.epochs is None:
             raise TypeError("A loader with epochs=None never ends, so it has no length.")
-        with Workers(settings.threads, self._tally.clock) as workers:
-            rows = passes.count(self._plan, workers, block_size(settings.buffer))
-        return settings.epochs * shares.step_count(rows, self._shard[1], settings.size, settings.last)
+        return settings.epochs * shares.step_count(self._rows(), self._shard[1], settings.size, settings.last)
+
+    def _rows(self) -> int:
+        with Workers(self._settings.threads, self._tally.clock) as workers:
+            return passes.count(self._plan, workers, block_size(self._settings.buffer))
 
     def __bool__(self) -> bool:
         return True
@@ -141,11 +145,16 @@ class Loader:
     def _executor(self, start: Position, readers: Workers, pool: Workers, fetcher: Workers) -> Executor:
         plan, settings = self._plan, self._settings
         schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
-        maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, self._shard, pool.clock)
-        # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
-        mapped = any(mapper.stage == "map" for mapper in self._mappers)
-        sizer = ChunkSizer(settings.buffer // 5, pool.threads, 1 if plan.calls_user else 4 if mapped else 256)
-        return Executor(schedule, maker, sizer, settings, pool, fetcher)
+        feeding = Feeding(self._shard, plan.schema, lambda: self._may_be_short(start))
+        maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, feeding, pool.clock)
+        return Executor(schedule, maker, settings, pool, fetcher)
+
+    def _may_be_short(self, start: Position) -> bool:
+        settings = self._settings
+        if settings.last == "fill" or self._plan.source.traits.skips_bad_rows:
+            return settings.last != "fill"
+        taken = sum(leg.world_size * leg.size * leg.steps for leg in start.legs)
+        return settings.last == "short" and math.gcd(self._rows(), taken) % (self._shard[1] * settings.size) > 0
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warnings:
@@ -216,7 +225,7 @@ class Loader:
         """
         return self._tally.report()
 
-    def _with(self, *mappers: Mapper) -> Loader:
+    def _with(self, *mappers: Mapper | Converter) -> Loader:
         other = copy.copy(self)
         other._mappers, other._tally, other._warnings = (*self._mappers, *mappers), Tally(), set()
         other._tracker = copy.copy(self._tracker)
@@ -244,19 +253,21 @@ class Loader:
         >>> next(iter(ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_torch()))
         {'x': tensor([1, 2])}
         """
-        converter = torch.Converter(device)
+        converter = torch.ToTensors(device)
         torch.register_as_iterable(Loader)
-        return self._with(Mapper(converter, stage="convert"))
+        return self._with(converter)
 
-    def to_jax(self) -> Loader:
+    def to_jax(self, sharding: Sharding | None = None) -> Loader:
         """A new loader of JAX arrays. Text and dates stay in NumPy arrays.
 
         Unless `jax_enable_x64` is on, values are narrowed to 32 bits, and one that would change is a DataError.
+        With `sharding`, each array is a global one, of every process's rows. Shapes must then be fixed, and processes
+        that hold the same rows must have the same `shard`, or the loop raises.
 
         >>> next(iter(ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_jax()))
         {'x': Array([1, 2], dtype=int32)}
         """
-        return self._with(Mapper(jax.Converter(), stage="convert"))
+        return self._with(jax.ToArrays(sharding))
 
     def to_tensorflow(self) -> tf.data.Dataset:
         """A `tf.data.Dataset` that runs this loader: each pass over it is one `for` loop.

@@ -1,10 +1,11 @@
-"""Walking a batch, which after `map` may be any nest of dicts, tuples and lists."""
+"""Walking a batch, which after `map` may be any nest of mappings, tuples and lists."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ _OBJECT_BYTES = 64  # of a Python string or an array, besides its content
 
 def map_leaves(convert: Callable[[Any, str], Any], batch: Any, name: str = "") -> Any:
     """convert(leaf, the nearest key) for each leaf."""
-    if isinstance(batch, dict):
-        return {key: map_leaves(convert, value, key) for key, value in batch.items()}
+    if isinstance(batch, Mapping):
+        values = {key: map_leaves(convert, value, key) for key, value in batch.items()}
+        if isinstance(batch, dict) or not isinstance(batch, MutableMapping):
+            return values
+        same_kind = copy.copy(batch)  # a tokenizer's result has methods of its own
+        same_kind.update(values)
+        return same_kind
     if isinstance(batch, tuple | list):
         items = [map_leaves(convert, item, name) for item in batch]
         return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
@@ -28,7 +34,7 @@ def bytes_in(batch: Any) -> int:
     """About the memory that its arrays and tensors hold. Other objects count as the little that Python knows of."""
     if isinstance(batch, np.ndarray):
         return batch.nbytes + _OBJECT_BYTES * batch.size if batch.dtype == object else batch.nbytes
-    if isinstance(batch, Mapping | tuple | list):
+    if isinstance(batch, Mapping | tuple | list) and not hasattr(batch, "nbytes"):
         items = batch.values() if isinstance(batch, Mapping) else batch
         return sum(map(bytes_in, items)) + _OBJECT_BYTES * len(batch)
     if isinstance(batch, RaggedArray):

@@ -82,7 +82,7 @@ def _convert(leaf: Any, name: str) -> Any:
 
 def _converted(batch: Any) -> Any:
     def as_tuples(item: Any) -> Any:  # tf.data takes a list for a tensor
-        if isinstance(item, dict):
+        if isinstance(item, Mapping):
             return {key: as_tuples(value) for key, value in item.items()}
         return tuple(map(as_tuples, item)) if type(item) in (list, tuple) else item
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ import numpy as np
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import FeedframeError, SchemaError, reason_of, warn
 from feedframe.extras import require
-from feedframe.outputs.nests import is_sparse, map_leaves
+from feedframe.outputs.converter import Converter, Feeding, OnCaller
+from feedframe.outputs.nests import bytes_in, is_sparse, map_leaves
 
 
 def register_as_iterable(loader_class: type) -> None:
@@ -31,64 +34,148 @@ def refuse_workers(*, copied: bool, sharded: bool) -> None:
     warn(f"A DataLoader's worker runs a copy of the loader, so its epoch and its state do not advance. {advice}")
 
 
-class Converter:
+class ToTensors(Converter):
     def __init__(self, device: Any) -> None:
         torch = require("torch")
         try:
             self._device = torch.device("cpu" if device is None else device)
         except (RuntimeError, TypeError) as error:
             raise SchemaError(f"{device!r} is not a device: {reason_of(error)}.") from None
-        if self._device.type == "cuda":
-            if not torch.cuda.is_available():
-                raise SchemaError(f"to_torch({device!r}) needs CUDA, which this PyTorch cannot use.")
-            if self._device.index is None:  # worker threads do not inherit the current device
-                self._device = torch.device("cuda", torch.cuda.current_device())
+        if self._device.type == "cuda" and not torch.cuda.is_available():
+            raise SchemaError(f"to_torch({device!r}) needs CUDA, which this PyTorch cannot use.")
+        # A bare "cuda" is the device that is current now or, if none has been chosen yet, when a loop starts.
+        if self._device.type == "cuda" and self._device.index is None and torch.cuda.current_device():
+            self._device = torch.device("cuda", torch.cuda.current_device())
+
+    def for_loop(self, feeding: Feeding) -> Callable[[Any], Any]:
+        device = self._device
+        if device.type == "cpu":
+            return lambda batch: _convert(batch, lambda tensor: tensor)
+        if device.type == "cuda":
+            return _CudaCopier(device)
+        # Other backends, such as MPS, are not safe to use from several threads.
+        return lambda batch: OnCaller(lambda: _convert_now(batch, lambda tensor: tensor.to(device)), bytes_in(batch))
+
+
+@cache
+def _side_stream(device: Any) -> Any:
+    """One for good, since torch keeps the freed memory of each stream apart."""
+    return sys.modules["torch"].cuda.Stream(device)
+
+
+class _CudaCopier:
+    """The copies run on a side stream, and the worker thread waits for them, so that training never does."""
+
+    def __init__(self, device: Any) -> None:
+        import torch
+
+        self._device = torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+        self._stream = _side_stream(self._device)
+        self._users = {torch.cuda.default_stream(self._device), torch.cuda.current_stream(self._device)}
 
     def __call__(self, batch: Any) -> Any:
-        if self._device.type != "cuda":
-            return map_leaves(self._convert, batch)
         import torch
 
-        # The copies run on a side stream, and this worker thread waits for them, so that training never does.
-        stream = torch.cuda.Stream(self._device)
-        with torch.cuda.stream(stream):
-            batch = map_leaves(self._convert, batch)
-        stream.synchronize()
+        # For good: a thread starts on device 0, and going back to it after the copies would make a context there.
+        torch.cuda.set_device(self._device)
+        with torch.cuda.stream(self._stream):
+            batch = _convert(batch, self._copy)
+        self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
         return batch
 
-    def _place(self, tensor: Any) -> Any:
-        if self._device.type != "cuda":
-            return tensor if self._device.type == "cpu" else tensor.to(self._device)
-        import torch
-
-        moved = (tensor.pin_memory() if tensor.is_cpu else tensor).to(self._device, non_blocking=True)
-        moved.record_stream(torch.cuda.default_stream(self._device))  # or its memory could be reused too early
+    def _copy(self, tensor: Any) -> Any:
+        plain = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
+        moved = (tensor.pin_memory() if plain and tensor.is_cpu else tensor).to(self._device, non_blocking=True)
+        for part in _dense_parts(moved):
+            for stream in self._users:
+                part.record_stream(stream)  # or its memory could be reused while they still read it
         return moved
 
-    def _tensor(self, array: np.ndarray) -> Any:
+
+def _dense_parts(tensor: Any) -> list[Any]:
+    import torch
+
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return [tensor.values(), tensor.offsets()] if tensor.layout == torch.jagged else [tensor]
+
+
+def _convert(batch: Any, place: Callable[[Any], Any]) -> Any:
+    """The batch; or, if it has lists, an OnCaller: torch refuses to make a jagged tensor while any thread traces."""
+    torch, has_lists = sys.modules["torch"], False
+
+    def tensor(array: np.ndarray) -> Any:
         usable = array.flags.writeable and min(array.strides, default=0) >= 0
-        return self._place(sys.modules["torch"].from_numpy(array if usable else array.copy()))
+        return place(torch.from_numpy(array if usable else array.copy()))
 
-    def _convert(self, leaf: Any, name: str) -> Any:
+    def convert(leaf: Any, name: str) -> Any:
+        nonlocal has_lists
         if isinstance(leaf, np.ndarray):
-            return self._tensor(leaf) if leaf.dtype.kind in "biufc" else leaf
-        import torch
-
+            return tensor(leaf) if leaf.dtype.kind in "biufc" else leaf
         if isinstance(leaf, RaggedArray):
-            values = self._convert(leaf.values, name)
+            values = convert(leaf.values, name)
             if values is leaf.values:
                 return leaf
-            if isinstance(leaf.values, RaggedArray):  # a nested tensor has only one ragged dimension
-                return RaggedArray(values, leaf.offsets, leaf.valid)
-            lengths = np.diff(leaf.offsets) if len(leaf) else np.zeros(1, int)
-            bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())}
-            with _ONE_AT_A_TIME:
-                return torch.nested.nested_tensor_from_jagged(values, self._tensor(leaf.offsets), **bounds)
+            has_lists = True
+            return _Lists(leaf, values, None if isinstance(leaf.values, RaggedArray) else tensor(leaf.offsets))
         if is_sparse(leaf):
             matrix = leaf.tocsr()
-            arrays = map(self._tensor, (matrix.indptr, matrix.indices, matrix.data))
+            arrays = map(tensor, (matrix.indptr, matrix.indices, matrix.data))
             return torch.sparse_csr_tensor(*arrays, size=matrix.shape, check_invariants=False)
-        return self._place(leaf) if isinstance(leaf, torch.Tensor) else leaf
+        return place(leaf) if isinstance(leaf, torch.Tensor) else leaf
+
+    converted = map_leaves(convert, batch)
+    return OnCaller(lambda: map_leaves(_nest, converted), bytes_in(batch)) if has_lists else converted
 
 
+def _convert_now(batch: Any, place: Callable[[Any], Any]) -> Any:
+    converted = _convert(batch, place)
+    return converted.finish() if isinstance(converted, OnCaller) else converted
+
+
+class _Lists:
+    """A RaggedArray whose arrays are on their device. Only the innermost level has its `offsets` there."""
+
+    def __init__(self, host: RaggedArray, values: Any, offsets: Any) -> None:
+        self.bounds, self.valid, self.values, self.offsets = host.offsets, host.valid, values, offsets
+
+
+def _nest(leaf: Any, name: str) -> Any:
+    if not isinstance(leaf, _Lists):
+        return leaf
+    if leaf.offsets is None:  # a nested tensor has only one ragged dimension
+        return _ListsOfJagged(_nest(leaf.values, name), leaf.bounds, leaf.valid)
+    return _jagged(leaf.values, leaf.offsets, np.diff(leaf.bounds))
+
+
+def _jagged(values: Any, offsets: Any, lengths: np.ndarray) -> Any:
+    bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())} if len(lengths) else _NO_LISTS
+    with _ONE_AT_A_TIME:
+        return sys.modules["torch"].nested.nested_tensor_from_jagged(values, offsets, **bounds)
+
+
+_NO_LISTS = {"min_seqlen": 0, "max_seqlen": 0}
 _ONE_AT_A_TIME = threading.Lock()  # torch numbers ragged dimensions with a global counter
+
+
+class _ListsOfJagged(RaggedArray):
+    """A jagged tensor cannot be sliced along its first axis, or read as an array."""
+
+    __slots__ = ()
+    values: Any
+
+    def _items(self, start: int, stop: int) -> Any:
+        if isinstance(self.values, RaggedArray):
+            return self.values[start:stop]
+        offsets = self.values.offsets()[start : stop + 1]
+        bounds = offsets.cpu().numpy()
+        return _jagged(self.values.values()[bounds[0] : bounds[-1]], offsets - offsets[0], np.diff(bounds))
+
+    def _on_host(self) -> Any:
+        if isinstance(self.values, RaggedArray):
+            return self.values
+        return RaggedArray(self.values.values().cpu().numpy(), self.values.offsets().cpu().numpy())
