@@ -34,6 +34,11 @@ class _Fetching(NamedTuple):
     future: Future[Any]
 
 
+def _ends_a_fetch(events: list[Event]) -> bool:
+    """A window does, and so does a whole epoch without one, of which there may be no end."""
+    return isinstance(events[-1], Picks) or (len(events) > 1 and isinstance(events[-1], EpochEnd))
+
+
 class Executor:
     def __init__(
         self, schedule: Schedule, maker: BatchMaker, settings: Settings, pool: Workers, fetcher: Workers
@@ -86,7 +91,7 @@ class Executor:
             top_up()
 
     def _fetch(self, after: list[Future[Any]]) -> list[Event]:
-        """The events up to the next window. It starts once the window before the current one is free."""
+        """The events up to the next window, if the rank has any. It starts once the one before the current is free."""
         for job in after:
             job.exception()
         after.clear()
@@ -94,7 +99,7 @@ class Executor:
         try:
             for event in self._events:
                 events.append(event)
-                if isinstance(event, Picks):
+                if _ends_a_fetch(events):
                     break
         except Exception as error:
             events.append(error)
@@ -103,9 +108,7 @@ class Executor:
     def _submit(self, task: Any, *arguments: Any) -> Future[Any]:
         while self._recent and self._recent[0].done():
             self._recent.popleft()
-        # The pool holds a job's arguments until after it is done, which would keep a window while the next is loaded.
-        handed = [arguments]
-        self._recent.append(self._pool.submit(lambda: task(*handed.pop())))
+        self._recent.append(self._pool.submit(task, *arguments))
         return self._recent[-1]
 
     def _arrivals(self) -> Iterator[Event | _Fetching]:
@@ -114,7 +117,7 @@ class Executor:
             while not upcoming.done():
                 yield _Fetching(upcoming)
             events = upcoming.result()
-            more = events and isinstance(events[-1], Picks)
+            more = events and _ends_a_fetch(events)
             upcoming = self._fetcher.submit(self._fetch, list(self._recent)) if more else None
             while events:
                 yield events.pop(0)

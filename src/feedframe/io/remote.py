@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -15,10 +16,15 @@ import numpy as np
 from feedframe.errors import DataError, SchemaError, reason_of, without_secrets
 from feedframe.extras import MissingPackage
 from feedframe.io.files import File
+from feedframe.workers import interruptibly
 
 T = TypeVar("T")
 
 _PAUSES = (0.05, 0.2, 0.8, 3.0)  # seconds before each retry
+_SILENT_SECONDS = 30  # that an HTTP server may send nothing for
+# Other stores do not show how a request is going, so it gets this long, and the time that its bytes take at this rate.
+_REQUEST_SECONDS, _LEAST_BYTES_A_SECOND = 90, 32 << 10
+_LISTING_SECONDS = 3600
 _REQUEST_BYTES = 4 << 20
 _REQUESTS_AT_ONCE = 16  # for each reading thread
 _STAMPS = (
@@ -38,7 +44,7 @@ def _retrying(path: str, request: Callable[[], T]) -> T:
     for pause in (*_PAUSES, None):
         try:
             return request()
-        except (FileNotFoundError, DataError):
+        except (FileNotFoundError, DataError, CancelledError):
             raise
         except Exception as error:  # each store has errors of its own
             if pause is None or isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
@@ -69,7 +75,8 @@ class RemoteStore:
         """One for each process: a connection does not survive a fork."""
         if os.getpid() not in self._connections:
             try:
-                self._connections[os.getpid()] = fsspec.core.url_to_fs(self._url, **self._options)[0]
+                options = self._with_timeouts() if self._is_http else self._options
+                self._connections[os.getpid()] = fsspec.core.url_to_fs(self._url, **options)[0]
             except ImportError as error:
                 package = "aiohttp" if self._is_http else {"s3": "s3fs", "gs": "gcsfs"}.get(self._url.partition(":")[0])
                 command = f" Run: pip install {package}" if package else ""
@@ -78,6 +85,13 @@ class RemoteStore:
                 raise SchemaError(f"{without_secrets(self._url)} cannot be opened: {reason_of(error)}.") from error
         return self._connections[os.getpid()]
 
+    def _with_timeouts(self) -> dict[str, Any]:
+        """aiohttp's own is five minutes for the whole answer: too long for a stall, and too short for a slow link."""
+        import aiohttp
+
+        timeout = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+        return {**self._options, "client_kwargs": {"timeout": timeout, **self._options.get("client_kwargs", {})}}
+
     def _name(self, url: str) -> str:
         return url if self._is_http else self.fs._strip_protocol(url.partition("::")[0])
 
@@ -85,7 +99,7 @@ class RemoteStore:
         def request() -> Any:
             self.fs.invalidate_cache(name)
             try:
-                return self.fs.info(name)
+                return interruptibly(partial(self.fs.info, name), _REQUEST_SECONDS)
             except FileNotFoundError as error:  # over HTTP it stands for any failure
                 if error.__cause__ is None or getattr(error.__cause__, "status", 404 * (not self._is_http)) == 404:
                     return None
@@ -107,7 +121,8 @@ class RemoteStore:
     def _list(self, method: Callable[..., Any], path: str) -> dict[str, Any]:
         self.fs.invalidate_cache()
         try:
-            return _retrying(path, lambda: method(self._name(path), detail=True))
+            listing = partial(method, self._name(path), detail=True)
+            return _retrying(path, lambda: interruptibly(listing, _LISTING_SECONDS))
         except FileNotFoundError:
             return {}
 
@@ -154,7 +169,10 @@ class RemoteFile(File):
     def _fetch(self, pending: list[tuple[int, int, int]], out: np.ndarray) -> None:
         """Leaves in `pending` what has still to arrive, so that a retry goes on where this stopped."""
         starts, ends, _ = map(list, zip(*pending))
-        answers: list[Any] = self.store.fs.cat_ranges([self.name] * len(pending), starts, ends, on_error="return")
+        request = partial(self.store.fs.cat_ranges, [self.name] * len(pending), starts, ends, on_error="return")
+        answers: list[Any] = interruptibly(
+            request, _REQUEST_SECONDS + (sum(ends) - sum(starts)) / _LEAST_BYTES_A_SECOND
+        )
         requests = pending.copy()
         failure: BaseException = ConnectionError("the answer was cut short")
         pending.clear()
