@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from feedframe import limits
+
 _HEADER = b"feedframe cache 1\n"  # then the SHA-256 of the key and the payload, then the payload
+_ENTRY = re.compile(r"[a-z]+-[0-9a-f]{24}")  # the folder may hold other files too
+_LEAST_ENTRY_BYTES = 4096  # on the disk
+_written_since_listing = math.inf
 
 
 def _path(key: str) -> Path:
@@ -31,6 +38,22 @@ def _load(key: str) -> bytes | None:
     return payload if seal == _seal(key, payload) else None
 
 
+def _make_room(newest: Path, nbytes: int) -> None:
+    """Deletes the entries that were used longest ago. Listing them is slow, so a process does it only now and then."""
+    global _written_since_listing
+    most = limits.CACHE_BYTES.value
+    _written_since_listing += max(nbytes, _LEAST_ENTRY_BYTES)
+    if _written_since_listing < most / 16:
+        return
+    _written_since_listing = 0
+    entries = [(entry, entry.stat()) for entry in newest.parent.iterdir() if _ENTRY.fullmatch(entry.name)]
+    total = 0
+    for entry, status in sorted(entries, key=lambda pair: -max(pair[1].st_atime, pair[1].st_mtime)):
+        if (total := total + max(status.st_size, _LEAST_ENTRY_BYTES)) > most and entry != newest:
+            entry.unlink(missing_ok=True)
+            Path(f"{entry}.lock").unlink(missing_ok=True)
+
+
 def try_cached(key: str, build: Callable[[], bytes]) -> bytes | None:
     """What is stored under `key`, built now if need be; or None while another process is building it."""
     import filelock
@@ -50,6 +73,7 @@ def try_cached(key: str, build: Callable[[], bytes]) -> bytes | None:
             payload = build()
             with suppress(OSError):  # a torn write fails its seal
                 path.write_bytes(_seal(key, payload) + payload)
+                _make_room(path, len(payload))
         return payload
 
 
