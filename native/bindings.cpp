@@ -225,6 +225,10 @@ void bind_rows(nb::module_& m) {
     for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));
     return out;
   });
+  m.def("gather_lists", [](ByteArray items, size_t item_bytes, Int64Array offsets, Int64Array picks) {
+    auto lists = without_gil([&] { return gather_lists(view(items), item_bytes, view(offsets), view(picks)); });
+    return nb::make_tuple(to_numpy(std::move(lists.first)), to_numpy(std::move(lists.second)));
+  });
   m.def("pad_lists", [](ByteArray items, Int64Array offsets, Int64Array widths, ByteArray fill) {
     return to_numpy(without_gil([&] { return pad_lists(view(items), view(offsets), view(widths), view(fill)); }));
   });

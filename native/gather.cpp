@@ -46,6 +46,26 @@ Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
   return out;
 }
 
+std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t item_bytes, Int64s offsets, Int64s picks) {
+  const size_t count = item_bytes ? items.size() / item_bytes : 0, ahead = 8;
+  Buffer<int64_t> starts(picks.size()), bounds(picks.size() + 1);
+  bounds[0] = 0;
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (picks[i] < 0 || static_cast<size_t>(picks[i]) + 1 >= offsets.size()) throw std::out_of_range("no such row");
+    const size_t start = offsets[picks[i]], end = offsets[picks[i] + 1];
+    if (start > end || end > count) throw std::out_of_range("a list lies outside its buffer");
+    starts[i] = start;
+    bounds[i + 1] = bounds[i] + (end - start);
+  }
+  Buffer<uint8_t> out;
+  out.reserve(bounds[picks.size()] * item_bytes);
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (i + ahead < picks.size()) __builtin_prefetch(items.data() + starts[i + ahead] * item_bytes);
+    out.append(items.data() + starts[i] * item_bytes, (bounds[i + 1] - bounds[i]) * item_bytes);
+  }
+  return {std::move(out), std::move(bounds)};
+}
+
 Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill) {
   if (offsets.size() != widths.size() + 1) throw std::invalid_argument("one width per list");
   const size_t item = fill.size();

@@ -14,6 +14,9 @@ struct Matrix {
 
 Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks);
 
+// The picked lists' items end to end, and their offsets. `offsets` count items of `item_bytes` each.
+std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t item_bytes, Int64s offsets, Int64s picks);
+
 // List i is items[offsets[i]:offsets[i + 1]], each item as long as `fill`. It is cut or filled to widths[i] items,
 // and the results are laid end to end.
 Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill);

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedframe import SchemaError, _native
-from feedframe.columns.parts import offsets_of
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import offsets_of, ranges
 from feedframe.feed import planner
 from feedframe.order import shares, shuffle
 from feedframe.order.blocks import BlockTable

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.parts import Columns, Level, Parts, to_parts
+from feedframe.columns.parts import Columns, Level, Parts, ranges, to_parts
 from feedframe.columns.ragged import RaggedArray, pad_lists
-from feedframe.columns.rows import ranges
 from feedframe.errors import BadRows
 from feedframe.schema import Schema, Sparse, item_of, kind_of
 

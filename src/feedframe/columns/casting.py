@@ -19,11 +19,11 @@ from feedframe.columns.parts import (
     both_known,
     from_parts,
     offsets_of,
+    ranges,
     spread,
     text_buffers,
     to_parts,
 )
-from feedframe.columns.rows import ranges
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of
 

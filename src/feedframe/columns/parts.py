@@ -61,6 +61,13 @@ def offsets_of(lengths: Any) -> np.ndarray:
     return offsets
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray, dtype: type = np.int64) -> np.ndarray:
+    """arange(start, start + length) for each, end to end."""
+    numbers = np.repeat((starts - (np.cumsum(lengths) - lengths)).astype(dtype), lengths)
+    numbers += np.arange(len(numbers), dtype=dtype)
+    return numbers
+
+
 def both_known(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
     return second if first is None else first if second is None else first & second
 

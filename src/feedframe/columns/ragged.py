@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from feedframe import _native
 from feedframe.arguments import check_integer
-from feedframe.columns.rows import byte_rows, ranges
+from feedframe.columns.parts import ranges
+from feedframe.columns.rows import byte_rows
 from feedframe.errors import SchemaError
 from feedframe.schema import constant
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,8 +11,22 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import _native
-from feedframe.columns.parts import Column, Columns, Level, Parts, arrow_scalar_type, arrow_type, as_arrow, from_parts
+from feedframe.columns import lists
+from feedframe.columns.parts import (
+    Column,
+    Columns,
+    Level,
+    Parts,
+    arrow_scalar_type,
+    arrow_type,
+    as_arrow,
+    from_parts,
+)
+from feedframe.errors import BadRows
 from feedframe.schema import TEXT, ColumnType, Sparse, depth_of, item_of
+
+# Arrow's default pool holds on to about as much again as is in use, and to some huge pages for each thread.
+ARROW_POOL = pa.system_memory_pool()
 
 
 def byte_rows(array: np.ndarray) -> np.ndarray:
@@ -30,8 +44,13 @@ def take(columns: Columns, picks: np.ndarray) -> Columns:
     gathered = _native.gather([byte_rows(array) for array in arrays.values()], picks) if arrays else []
     for (name, array), data in zip(arrays.items(), gathered):
         taken[name] = data.view(array.dtype).reshape(len(picks), *array.shape[1:])
-    if others := {name: column for name, column in columns.items() if name not in arrays}:
-        taken.update(zip(others, pa.record_batch(others).take(as_arrow(picks)).columns))
+    for name, column in columns.items():
+        if name not in arrays and lists.can_gather(column, len(picks)):
+            taken[name] = lists.gather(column, picks)
+    if others := {name: column for name, column in columns.items() if name not in taken}:
+        import pyarrow.compute as pc
+
+        taken.update(zip(others, pc.take(pa.record_batch(others), as_arrow(picks), memory_pool=ARROW_POOL).columns))
     return taken
 
 
@@ -44,7 +63,31 @@ def concat(pieces: Sequence[Column]) -> Column:
         return pieces[0]
     if all(isinstance(piece, np.ndarray) for piece in pieces):
         return np.concatenate(pieces)
-    return pa.concat_arrays([as_arrow(piece) for piece in pieces])
+    return pa.concat_arrays([as_arrow(piece) for piece in pieces], ARROW_POOL)
+
+
+def by_owner(owners: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each distinct number, and the rising places that have it. With none, 0 has no places."""
+    if not len(owners) or owners.min() == owners.max():
+        return [(int(owners[0]) if len(owners) else 0, np.arange(len(owners)))]
+    order = np.argsort(owners.astype(np.min_scalar_type(owners.max())), kind="stable")  # narrow ones sort by radix
+    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
+    return list(zip(owners[order[starts]].tolist(), np.split(order, starts[1:])))
+
+
+def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns]) -> Columns:
+    """Row i comes from owners[i]. fetch(owner, its places) gives the rows of each, and may raise BadRows."""
+    groups, pieces = by_owner(owners), []
+    for owner, places in groups:
+        try:
+            pieces.append(fetch(owner, places))
+        except BadRows as bad:
+            raise BadRows((f._replace(row=int(places[f.row])) for f in bad.faults), skippable=bad.skippable) from None
+    if len(pieces) == 1:
+        return pieces[0]
+    picks = np.empty(len(owners), np.int64)
+    picks[np.concatenate([places for _, places in groups])] = np.arange(len(owners))
+    return take({name: concat([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}, picks)
 
 
 def nulls(type_: ColumnType, rows: int) -> Column:
@@ -62,13 +105,6 @@ def zeros(type_: ColumnType, rows: int) -> Column:
     else:
         values = np.zeros(shape, item.dtype)
     return from_parts(Parts(values, shape, None, levels, np.zeros(0, np.int64) if isinstance(type_, Sparse) else None))
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray, dtype: type = np.int64) -> np.ndarray:
-    """arange(start, start + length) for each, end to end."""
-    numbers = np.repeat((starts - (np.cumsum(lengths) - lengths)).astype(dtype), lengths)
-    numbers += np.arange(len(numbers), dtype=dtype)
-    return numbers
 
 
 def transposed(array: np.ndarray) -> np.ndarray:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.parts import Level, Parts, offsets_of
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import Level, Parts, offsets_of, ranges
 from feedframe.errors import DataError, SchemaError
 from feedframe.execute.lookup import Lookup
 from feedframe.expr import Expr, col

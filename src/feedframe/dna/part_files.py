@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.parts import offsets_of
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import offsets_of, ranges
 from feedframe.dna import folders
 from feedframe.dna.keys import Contigs
 from feedframe.dna.spills import Slab

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.casting import take_items
-from feedframe.columns.parts import Level, Parts, both_known, offsets_of, spread
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import Level, Parts, both_known, offsets_of, ranges, spread
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr.tree import Scalar
 from feedframe.schema import ColumnType, Dense, Ragged, Sparse, depth_of, item_of, nested

@@ -15,8 +15,7 @@ from numpy.typing import DTypeLike
 from feedframe import _native
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.parts import Parts, spread, text_buffers, to_parts
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import Parts, ranges, spread, text_buffers, to_parts
 from feedframe.errors import SchemaError
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of, nested, with_dtype

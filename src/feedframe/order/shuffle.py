@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe import _native
-from feedframe.columns.parts import offsets_of
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import offsets_of, ranges
 from feedframe.order.blocks import BlockTable
 
 _DEAL, _RUNS, _ROWS = range(3)  # what a random key is for

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.parts import offsets_of
-from feedframe.columns.rows import ranges
+from feedframe.columns.parts import offsets_of, ranges
 from feedframe.order.blocks import BlockTable
 
 STREAM_BYTES = 32 << 20  # the most in one window when reading front to back
