@@ -12,6 +12,8 @@ from sources import Counting
 
 import feedframe as ff
 from feedframe import col
+from feedframe.columns.foreign import from_any
+from feedframe.columns.rows import take_column
 
 
 @pytest.fixture
@@ -243,3 +245,31 @@ def test_only_the_frame_that_asked_for_it_skips_rows(tmp_path):
         assert ff.concat([skipping, ff.from_arrays({"n": [2]})]).select(n=narrow).collect()["n"].tolist() == [1, 2]
     with pytest.raises(ff.DataError, match="400 does not fit"):
         list(ff.concat([skipping, ff.from_arrays({"n": [400]})]).select(n=narrow).batches(3, shuffle=True))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lists_of_any_depth_and_slicing_are_gathered(seed):
+    random = np.random.default_rng(seed)
+    dtype, shape = random.choice(["int8", "float64", "datetime64[s]", "bool", "U1"]), [(), (3,), (2, 2)][seed % 3]
+    column = ff.from_arrays({"x": random.integers(0, 2, (60, *shape)).astype(dtype)}).to_arrow()["x"].chunk(0)[5:]
+    for _ in range(1 + seed % 4):
+        offsets = np.sort(random.integers(0, len(column) + 1, 40))
+        missing = pa.array((np.diff(offsets) == 0) & (random.random(39) < 0.5))
+        column = pa.LargeListArray.from_arrays(offsets, column, mask=missing)[3:]
+    picks = random.integers(0, len(column), seed * 5)
+    taken = take_column(from_any(column)[0], picks)
+    taken.validate(full=True)
+    assert taken.type == column.type and taken.to_pylist() == [column[pick].as_py() for pick in picks]
+
+
+def test_long_text_with_nulls_is_gathered():
+    text = [None if row % 7 == 0 else str(row) * 3000 for row in range(300)]
+    picks = np.random.default_rng(0).integers(0, 297, 500)
+    assert take_column(pa.array(text, pa.large_string())[3:], picks).to_pylist() == [text[3 + pick] for pick in picks]
+
+
+def test_a_slice_of_matrices_with_a_null_among_them_keeps_its_values():
+    matrices = [None if row == 7 else [[row, 1.0], [2.0, 3.0]] for row in range(10)]
+    table = pa.table({"m": pa.array(matrices, pa.list_(pa.list_(pa.float64(), 2), 2))})
+    assert ff.from_arrow(table[5:]).to_arrow()["m"].to_pylist() == matrices[5:]
+    assert ff.from_arrow(table[5:7]).to_arrow()["m"].to_pylist() == matrices[5:7]

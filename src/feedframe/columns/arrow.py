@@ -21,7 +21,8 @@ from feedframe.columns.parts import (
     simplest,
     to_parts,
 )
-from feedframe.errors import DataError
+from feedframe.columns.rows import ARROW_POOL, concat
+from feedframe.errors import DataError, SchemaError
 from feedframe.schema import (
     ColumnType,
     Dense,
@@ -56,13 +57,21 @@ def _sparse_size(field: pa.Field) -> int | None:
     raise DataError(f"Column {field.name!r} was written by a newer feedframe, or its metadata is damaged.")
 
 
+def check_nesting(depth: int) -> int:
+    if depth > limits.NESTING.value:
+        raise SchemaError(f"Its nesting is {limits.NESTING.refusal}")
+    return depth
+
+
 def _is_list(type_: pa.DataType) -> bool:
     kinds = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
     return isinstance(type_, kinds) and not pa.types.is_map(type_)
 
 
 def type_from_arrow(type_: pa.DataType) -> ColumnType | Unsupported:
-    kind = pa.types
+    kind, inner, depth = pa.types, type_, 0
+    while _is_list(inner):
+        inner, depth = inner.value_type, check_nesting(depth + 1)
     if isinstance(type_, pa.FixedShapeTensorType) and type_.permutation in (None, list(range(len(type_.shape)))):
         item = type_from_arrow(type_.value_type)
         return Dense(item.dtype, type_.shape) if isinstance(item, Dense) else item
@@ -164,7 +173,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
     if isinstance(array, pa.ChunkedArray):
         chunks = array.chunks or [pa.nulls(0, array.type)]
         if len(chunks) > 1:
-            return simplest(pa.concat_arrays([as_arrow(from_arrow(chunk, type_)) for chunk in chunks]), type_)
+            return simplest(concat([from_arrow(chunk, type_) for chunk in chunks]), type_)
         array = chunks[0]
     if isinstance(array.type, pa.FixedShapeTensorType):
         parts = to_parts(from_arrow(array.storage, flat := Dense(type_.dtype, array.storage.type.list_size)), flat)
@@ -174,9 +183,35 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if pa.types.is_dictionary(array.type):
-        array = as_arrow(from_arrow(array.dictionary, type_)).take(array.indices)
+        import pyarrow.compute as pc
+
+        array = pc.take(as_arrow(from_arrow(array.dictionary, type_)), array.indices, memory_pool=ARROW_POOL)
     array, wanted = _castable(array), arrow_type(type_)
-    return simplest(array if array.type == wanted else array.cast(wanted), type_)
+    column = simplest(array if array.type == wanted else array.cast(wanted, memory_pool=ARROW_POOL), type_)
+    # Arrow's take reads the wrong memory from a slice of matrices. Put together anew, they have no offset.
+    return from_parts(to_parts(column, type_)) if len(item_of(type_).shape) > 1 and _is_sliced(column) else column
+
+
+def _is_sliced(column: Column) -> bool:
+    while isinstance(column, pa.Array) and not column.offset and _is_list(column.type):
+        column = column.values
+    return isinstance(column, pa.Array) and column.offset > 0
+
+
+def as_dictionaries(array: pa.ChunkedArray, type_: ColumnType) -> pa.Array:
+    """The same for text that is in dictionaries, but left in one. `from_arrow` decodes any rows taken from it."""
+
+    def coded(plain: pa.DataType) -> pa.DataType:
+        if pa.types.is_fixed_size_list(plain):
+            return pa.list_(coded(plain.value_type), plain.list_size)
+        return pa.large_list(coded(plain.value_type)) if plain.num_fields else pa.dictionary(pa.int32(), plain)
+
+    return concat([_castable(chunk).cast(coded(arrow_type(type_)), memory_pool=ARROW_POOL) for chunk in array.chunks])
+
+
+def as_lists(tensors: pa.Array) -> pa.Array:
+    stored = tensors.storage if isinstance(tensors, pa.ExtensionArray) else tensors
+    return _relisted(stored, pa.concat_arrays([stored.flatten()]))  # a copy, since a slice would keep them all
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:

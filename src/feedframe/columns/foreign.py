@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,11 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns.arrow import from_arrow, type_from_arrow
+from feedframe.columns.arrow import check_nesting, from_arrow, type_from_arrow
 from feedframe.columns.parts import Column, Level, Parts, arrow_type, both_known, from_parts, to_parts
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import SchemaError, reason_of
 from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, dtype_name, item_of, nested
+
+_NESTS = (list, tuple, dict, set, np.ndarray)
+_children = itertools.chain.from_iterable
 
 
 def from_any(data: Any) -> tuple[Column, ColumnType]:
@@ -37,7 +41,22 @@ def from_any(data: Any) -> tuple[Column, ColumnType]:
     return _from_numpy(np.asanyarray(data))
 
 
+def _refuse_deep_nests(items: Any) -> None:
+    """Arrow takes memory by the square of the depth, and recurses without limit."""
+    level, depth = [items], 0
+    while any(issubclass(kind, _NESTS) for kind in set(map(type, _children(level)))):
+        inner = {id(item): item for item in _children(level) if isinstance(item, _NESTS)}.values()
+        level = [item.values() if isinstance(item, dict) else item for item in inner if _may_nest(item)]
+        depth = check_nesting(depth + 1)
+
+
+def _may_nest(item: Any) -> bool:
+    return not isinstance(item, np.ndarray) or (item.dtype == object and item.ndim > 0)
+
+
 def _infer_arrow(items: Any) -> pa.Array:
+    if isinstance(items, list | tuple) or getattr(items, "dtype", None) == np.dtype(object):
+        _refuse_deep_nests(items)
     try:
         array = items if isinstance(items, pa.Array | pa.ChunkedArray) else pa.array(items)
         if (
@@ -130,6 +149,10 @@ def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
 
 
 def _from_ragged(array: RaggedArray) -> tuple[Column, ColumnType]:
+    items: Any = array
+    depth = 0
+    while isinstance(items, RaggedArray):
+        items, depth = items.values, check_nesting(depth + 1)
     inner, inner_type = from_any(array.values)
     offsets = array.offsets
     if offsets.ndim != 1 or not len(offsets) or offsets[0] or offsets[-1] != len(inner) or (np.diff(offsets) < 0).any():
