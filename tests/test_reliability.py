@@ -11,6 +11,7 @@ import time
 import zlib
 from itertools import islice
 
+import h5py
 import numpy as np
 import pytest
 import wire
@@ -73,6 +74,16 @@ def test_a_damaged_stale_or_unusable_cache_changes_nothing(tmp_path, cache_folde
     assert all(n % 2 for n in flat(changed))
     monkeypatch.setenv("FEEDFRAME_CACHE", str(path / "not-a-folder"))
     assert odd_half(path) == changed
+
+
+def test_the_cache_keeps_to_its_size_and_deletes_nothing_else(tmp_path, cache_folder, monkeypatch):
+    monkeypatch.setenv("FEEDFRAME_MAX_CACHE_BYTES", "20000")
+    cache_folder.mkdir()
+    (cache_folder / "index-of-mine").write_bytes(bytes(30_000))
+    write_numbers(path := tmp_path / "a.csv", range(100))
+    assert [ff.read_csv(path).filter(ff.col("id") < stop).count() for stop in range(20)] == list(range(20))
+    assert len([entry for entry in cache_folder.glob("filter-*") if entry.suffix != ".lock"]) == 4
+    assert (cache_folder / "index-of-mine").exists()
 
 
 def test_the_cache_spares_a_second_process_the_scan(tmp_path, cache_folder):
@@ -159,6 +170,39 @@ def test_limits_can_be_moved(tmp_path, monkeypatch):
         ff.read_parquet(tmp_path)
     monkeypatch.setenv("FEEDFRAME_MAX_NESTING", "4")
     assert ff.read_parquet(tmp_path).count() == 2
+
+
+DEEP = """
+    import pyarrow as pa, resource
+    resource.setrlimit(resource.RLIMIT_DATA, (900 << 20, 900 << 20))
+    nest, ragged, kind, loop = [1], np.ones(1), pa.int8(), []
+    loop += [loop, loop]
+    for _ in range(3000):
+        nest, ragged, kind = [nest], ff.RaggedArray(ragged, [0, 1]), pa.list_(kind)
+    objects = np.array([[1], None], object)
+    objects[1] = nest
+    for data in (nest, [[], [], nest], [{"a": nest}], loop, ragged, objects, pa.nulls(0, kind)):
+        try:
+            ff.from_arrays({"x": data})
+        except ff.SchemaError as error:
+            print("FEEDFRAME_MAX_NESTING" in str(error))
+"""
+
+
+def test_deep_nests_in_memory_are_refused():
+    assert run_code(DEEP, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"}, timeout=60).split() == ["True"] * 7
+
+
+@pytest.mark.parametrize("kind", ["npy", "h5"])
+def test_a_row_of_gigabytes_is_refused_with_its_file_and_the_limit(tmp_path, kind):
+    path, shape = tmp_path / f"wide.{kind}", (1, 3 << 30)
+    if kind == "h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("x", shape, "u1", chunks=(1, 1024))
+    else:
+        np.lib.format.open_memmap(path, "w+", "u1", shape)  # a sparse file
+    with pytest.raises(ff.DataError, match=rf"wide.{kind}: a row .* FEEDFRAME_MAX_RECORD_BYTES"):
+        (ff.read_hdf if kind == "h5" else ff.read_numpy)(path)
 
 
 ENDLESS = "loader = ff.from_arrays({'id': np.arange(10**5)}).batches(10, shuffle=True, epochs=None)\n"

@@ -95,6 +95,11 @@ class BadRows(Exception):
     def at(cls, rows: Iterable[Any], message: str, *, skippable: bool = True) -> BadRows:
         return cls((Fault(int(row), message) for row in rows), skippable=skippable)
 
+    def after(self, rows: int) -> BadRows:
+        """Counted among more rows, that many of which come first."""
+        self.faults = [fault._replace(row=fault.row + rows) for fault in self.faults]
+        return self
+
     def in_column(self, name: str) -> BadRows:
         self.faults = [fault if fault.column is not None else fault._replace(column=name) for fault in self.faults]
         return self

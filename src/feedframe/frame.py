@@ -281,7 +281,7 @@ class Frame:
         else:
             columns, rows = passes.gather(self.limit(32)._plan, lambda c: batches.refuse_null_integers(c, before))
             after = types_returned(call_on_batch(fn, columns, before, rows), rows, before)
-        return self._then(MapBatches(before, fn, after, schema is not None))
+        return self._then(MapBatches(self._plan.schema, fn, after, schema is not None))
 
     # Choosing rows
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns, offsets_of
+from feedframe.columns.sizes import Sizes, join_sizes
 from feedframe.digest import digest
-from feedframe.errors import BadRows, Location, SchemaError
+from feedframe.errors import SchemaError
 from feedframe.execute.prepared import Prepared
 from feedframe.execute.preparing import prepare
 from feedframe.execute.program import Program, Window
@@ -20,7 +21,7 @@ from feedframe.execute.windows import WindowReader
 from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.plan import Plan
-from feedframe.sources.contract import BlockSource, Load, Rows, Traits
+from feedframe.sources.contract import BlockSource, Load, Locator, Rows, Traits
 from feedframe.workers import Clock, Workers
 
 
@@ -107,14 +108,14 @@ class _ConcatRows(Rows):
         self._windows = windows
         self._firsts = offsets_of([len(window.numbers) for _, window in windows])
         self.count = int(self._firsts[-1])
-        self.nbytes = int(sum(part.reader.program.row_bytes(window) * len(window.numbers) for part, window in windows))
+        self.nbytes = sum(window.rows.nbytes for _, window in windows)
+        self.origins = sum(window.rows.origins for _, window in windows)
 
-    def _by_part(self, positions: np.ndarray) -> Iterator[tuple[_Part, Window, np.ndarray, np.ndarray]]:
-        """Each part that has some of these: its window, their places in `positions`, and their positions in it."""
-        owners = np.searchsorted(self._firsts, positions, "right") - 1
-        for owner in np.unique(owners).tolist() or [0]:
-            (part, window), places = self._windows[owner], np.flatnonzero(owners == owner)
-            yield part, window, places, positions[places] - self._firsts[owner]
+    def sizes(self) -> Sizes:
+        return join_sizes((part.reader.program.weights(window), len(window.numbers)) for part, window in self._windows)
+
+    def _owners(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._firsts, positions, "right") - 1
 
     def kept(self) -> np.ndarray | None:
         if all(part.reader.prepared.plan.last_filter is None for part, _ in self._windows):
@@ -123,29 +124,26 @@ class _ConcatRows(Rows):
         return np.concatenate([part.reader.positions(window) + first for (part, window), first in shares])
 
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
-        pieces, order = [], []
-        for part, window, places, within in self._by_part(positions):
+        names = tuple(columns)
+
+        def from_part(owner: int, places: np.ndarray) -> Columns:
+            part, window = self._windows[owner]
             window = window._replace(occasion=occasion._replace(parts=(*occasion.parts, part.number)))
-            try:
-                pieces.append(part.program_for(tuple(columns)).compute(window, within))
-            except BadRows as bad:
-                faults = [fault._replace(row=int(places[fault.row])) for fault in bad.faults]
-                raise BadRows(faults, skippable=bad.skippable) from None
-            order.append(places)
-        if len(pieces) == 1:
-            return pieces[0]
-        joined = {name: column_rows.concat([piece[name] for piece in pieces]) for name in columns}
-        picks = np.empty(len(positions), np.int64)
-        picks[np.concatenate(order)] = np.arange(len(positions))
-        return column_rows.take(joined, picks)
+            return part.program_for(names).compute(window, positions[places] - self._firsts[owner])
+
+        return column_rows.from_owners(self._owners(positions), from_part)
 
     def may_skip(self, positions: np.ndarray) -> np.ndarray:
         """Only the rows of a frame that asked for it."""
         allowed = np.zeros(len(positions), bool)
-        for part, window, places, within in self._by_part(positions):
+        for owner, places in column_rows.by_owner(self._owners(positions)):
+            (part, window), within = self._windows[owner], positions[places] - self._firsts[owner]
             allowed[places] = window.rows.may_skip(within) & part.reader.prepared.plan.source.traits.skips_bad_rows
         return allowed
 
-    def locate(self, position: int) -> Location:
-        _, window, _, within = next(self._by_part(np.array([position])))
-        return window.rows.locate(int(within[0]))
+    def locator(self, positions: np.ndarray) -> Locator:
+        found: dict[int, tuple[Locator, int]] = {}
+        for owner, places in column_rows.by_owner(self._owners(positions)):
+            locator = self._windows[owner][1].rows.locator(positions[places] - self._firsts[owner])
+            found |= {place: (locator, within) for within, place in enumerate(places.tolist())}
+        return lambda place: found[place][0](found[place][1])

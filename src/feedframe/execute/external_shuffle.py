@@ -76,8 +76,8 @@ class _Piles(DecodedSource):
     def fingerprint(self) -> str:
         return digest(self._seed, self._first_rows)
 
-    def open(self) -> Read:
-        return self._read
+    def open(self, size: int) -> Read:
+        return lambda blocks, columns: self.as_pieces(self._read(blocks, columns))
 
     def find_blocks(self, size: int) -> BlockTable:
         return BlockTable([pile.rows for pile in self._piles], [pile.nbytes for pile in self._piles])

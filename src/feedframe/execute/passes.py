@@ -72,7 +72,7 @@ def scan(
 
         for chunk in workers.stream(lambda task: task(), tasks()):
             if chunk.skipped:
-                skipped, first_reason = skipped + len(chunk.skipped.slots), first_reason or chunk.skipped.first_reason
+                skipped, first_reason = skipped + len(chunk.skipped.slots), first_reason or chunk.skipped.reasons[0]()
             bar.advance(chunk.rows)
             yield chunk.value
     if skipped:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -10,20 +9,21 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from feedframe.columns.parts import Columns
+from feedframe.columns.sizes import Sizes, fixed_bytes
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.execute.prepared import Prepared
 from feedframe.execute.selection import Selection
-from feedframe.expr.binding import Evaluator
+from feedframe.expr.binding import Bound, Evaluator, footprint
 from feedframe.expr.context import Occasion, RowContext
 from feedframe.plan.steps import Apply
-from feedframe.schema import TEXT, Dense, depth_of, item_of
-from feedframe.sources.contract import Rows
+from feedframe.schema import ColumnType, depth_of
+from feedframe.sources.contract import Locator, Rows
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock
 
 T = TypeVar("T")
 
-CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 4 << 20
 
 
 class Window(NamedTuple):
@@ -40,7 +40,7 @@ class Window(NamedTuple):
 
 class Skipped(NamedTuple):
     slots: np.ndarray  # among the positions asked for, rising
-    first_reason: str
+    reasons: list[Callable[[], str]]  # for each. They are seldom asked for, and finding a line can be slow
 
 
 class Chunk(NamedTuple, Generic[T]):
@@ -50,33 +50,47 @@ class Chunk(NamedTuple, Generic[T]):
 
 
 class Program:
-    def __init__(self, prepared: Prepared, outputs: Sequence[str], clock: Clock) -> None:
+    def __init__(self, prepared: Prepared, outputs: Sequence[str], clock: Clock, then: Sequence[Bound] = ()) -> None:
+        """`then` is what the caller goes on to compute from each chunk."""
         plan = prepared.plan
         self._skips, self._clock, self._outputs = plan.source.traits.skips_bad_rows, clock, list(outputs)
         needed = plan.inputs(outputs)
         self.inputs = list(needed[0])
         self._stages: list[tuple[Apply, Selection | None]] = []
+        expressions = list(then)
         for number, step in enumerate(plan.steps):
+            expressions += step.expressions(needed[number])
             selection = prepared.upto(number).selection if step.counts_rows else None
             if step.condition and self._skips:
                 self._stages.append((partial(_judging_again, Evaluator([step.condition])), selection))
             if apply := step.compile(needed[number]):
                 self._stages.append((apply, selection))
-        # Lists of small integers grow as they are decoded, and lists of lists, such as images, far more.
         types = [plan.schema[name] for name in outputs]
-        self._growth = max([1, *(16 if depth_of(type_) > 1 else 4 for type_ in types if depth_of(type_))])
-        items = [item_of(type_) for type_ in types if isinstance(type_, Dense)]
-        self._fixed_bytes = sum(
-            math.prod(i.shape) * (64 if i.dtype in TEXT else np.dtype(i.dtype).itemsize) for i in items
-        )
+        decoded = plan.source.schema if self._skips else self.inputs
+        stored = [type_ for name in decoded if isinstance(type_ := plan.source.schema[name], ColumnType)]
+        fixed, growth = footprint(expressions)
+        self._fixed_bytes = max(16, fixed, sum(map(fixed_bytes, types)), sum(map(fixed_bytes, stored)))
+        # Lists of small integers grow as they are decoded, and lists of lists more.
+        self._growth = max([growth, *(16 if depth_of(type_) > 1 else 4 for type_ in types if depth_of(type_))])
 
-    def row_bytes(self, window: Window) -> float:
-        """An estimate of what one row takes while it is computed."""
-        return max(16, self._fixed_bytes, self._growth * window.rows.nbytes / window.rows.count)
+    def weights(self, window: Window) -> Sizes:
+        """An estimate of what each row takes while it is computed: one number, unless some take far more."""
+        sizes = window.rows.sizes()
+        if isinstance(sizes, np.ndarray):
+            sizes = sizes[: len(window.numbers)]
+            mean = max(self._fixed_bytes, self._growth * float(sizes.mean()))
+            even = self._growth * sizes.max() <= 2 * mean
+            return mean if even else np.maximum(self._growth * sizes, self._fixed_bytes)
+        return max(self._fixed_bytes, self._growth * sizes)
 
     def slices(self, window: Window, positions: np.ndarray) -> list[np.ndarray]:
-        step = max(1, int(CHUNK_BYTES / self.row_bytes(window)))
-        return [positions[start : start + step] for start in range(0, len(positions), step)]
+        """Into chunks."""
+        weights = self.weights(window)
+        if not isinstance(weights, np.ndarray):
+            step = max(1, int(_CHUNK_BYTES / weights))
+            return [positions[start : start + step] for start in range(0, len(positions), step)]
+        totals = weights[positions].cumsum(dtype=np.float64) // _CHUNK_BYTES
+        return np.split(positions, np.flatnonzero(totals[1:] != totals[:-1]) + 1) if len(positions) else []
 
     def compute(self, window: Window, positions: np.ndarray) -> Columns:
         """Raises BadRows."""
@@ -89,7 +103,8 @@ class Program:
 
     def chunk(self, window: Window, positions: np.ndarray, finish: Callable[[Columns, np.ndarray], T]) -> Chunk[T]:
         """finish(columns, their positions), for the rows that are sound. It too may raise BadRows."""
-        slots, first_reason = None, ""
+        slots: np.ndarray | None = None
+        reasons: dict[int, Callable[[], str]] = {}  # by slot
         while True:
             wanted = positions if slots is None else positions[slots]
             try:
@@ -97,14 +112,19 @@ class Program:
                 break
             except BadRows as bad:
                 faults = sorted(bad.faults, key=lambda fault: fault.row)
-                allowed = window.rows.may_skip(wanted[[f.row for f in faults]]) & (self._skips and bad.skippable)
+                rows = [fault.row for fault in faults]
+                allowed = window.rows.may_skip(wanted[rows]) & (self._skips and bad.skippable)
+                locator = window.rows.locator(wanted[rows])
                 if not allowed.all():
-                    raise DataError(_describe(window, wanted, faults[int(allowed.argmin())])) from None
-                first_reason = first_reason or _describe(window, wanted, faults[0])
-                slots = np.delete(np.arange(len(positions)) if slots is None else slots, [f.row for f in bad.faults])
+                    raise DataError(_describe(locator, first := int(allowed.argmin()), faults[first])) from None
+                slots = np.arange(len(positions)) if slots is None else slots
+                for place, fault in enumerate(faults):
+                    reasons.setdefault(int(slots[fault.row]), partial(_describe, locator, place, fault))
+                slots = np.delete(slots, rows)
         if slots is None:
             return Chunk(value, len(positions))
-        return Chunk(value, len(slots), Skipped(np.setdiff1d(np.arange(len(positions)), slots), first_reason))
+        skipped = sorted(reasons)
+        return Chunk(value, len(slots), Skipped(np.array(skipped), [reasons[slot] for slot in skipped]))
 
 
 def _judging_again(condition: Evaluator, columns: Columns, context: RowContext) -> Columns:
@@ -112,5 +132,5 @@ def _judging_again(condition: Evaluator, columns: Columns, context: RowContext) 
     return columns
 
 
-def _describe(window: Window, positions: np.ndarray, fault: Fault) -> str:
-    return describe_fault(window.rows.locate(int(positions[fault.row])), fault)
+def _describe(locator: Locator, place: int, fault: Fault) -> str:
+    return describe_fault(locator(place), fault)

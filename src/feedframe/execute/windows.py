@@ -23,7 +23,7 @@ class _Sieve:
     """A filter whose rows are not known ahead. `before` is the plan up to it."""
 
     def __init__(self, before: Prepared, condition: Bound) -> None:
-        self.program, self._evaluate = Program(before, condition.inputs, Clock()), Evaluator([condition])
+        self.program, self._evaluate = Program(before, condition.inputs, Clock(), [condition]), Evaluator([condition])
         self._selection = before.selection if condition.counts_rows else None
 
     def passing(self, window: Window, positions: np.ndarray) -> np.ndarray:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from feedframe.columns.parts import Column, Columns, Parts, from_parts, to_parts
+from feedframe.columns.sizes import fixed_bytes, item_bytes
 from feedframe.errors import BadRows, SchemaError
 from feedframe.expr.context import RowContext
-from feedframe.expr.tree import Kernel, Node, Scalar, column_name, walk
-from feedframe.schema import ColumnType, Schema, type_of
+from feedframe.expr.tree import Binder, Kernel, Node, Scalar, column_name, walk
+from feedframe.schema import TEXT, ColumnType, Schema, depth_of, item_of, type_of
 
 
 class _Binding(NamedTuple):
@@ -23,8 +24,7 @@ class _Binding(NamedTuple):
     kernel: Kernel | None = None
     operands: Sequence[str] = ()  # their digests
     takes_scalars: bool = False
-    takes_context: bool = False
-    counts_rows: bool = False
+    binder: Binder | None = None  # for its marks
 
 
 class Bound(NamedTuple):
@@ -38,7 +38,22 @@ class Bound(NamedTuple):
 
     @property
     def counts_rows(self) -> bool:
-        return any(node.counts_rows for node in self.nodes.values())
+        return any(hasattr(node.binder, "counts_rows") for node in self.nodes.values())
+
+
+_MOST_INFLATION = 1024  # about the best that deflate can do
+
+
+def footprint(expressions: Sequence[Bound]) -> tuple[int, int]:
+    """Of their largest steps: the bytes that any row takes, and the bytes made of each one stored."""
+    fixed, growth = 0, 1
+    for node in (node for bound in expressions for node in bound.nodes.values() if node.kernel):
+        fixed, item = max(fixed, fixed_bytes(node.type)), item_of(node.type)
+        if hasattr(node.binder, "inflates") and (depth_of(node.type) or item.dtype in TEXT):
+            growth = max(growth, _MOST_INFLATION)
+        elif depth_of(node.type) and item.shape:  # as one-hot vectors are, each from as little as a byte
+            growth = max(growth, item_bytes(node.type))
+    return fixed, growth
 
 
 def bind(roots: Sequence[Node], schema: Schema) -> list[Bound]:
@@ -67,9 +82,7 @@ def _bind_node(node: Node, known: dict[str, _Binding], schema: Schema) -> _Bindi
         type_, kernel = binder(*(o.scalar if scalars and o.scalar else o.type for o in operands), **node._options)
     except SchemaError as error:
         raise SchemaError(f"In {node}: {error}") from None
-    return _Binding(
-        type_, None, None, kernel, keys, scalars, hasattr(binder, "takes_context"), hasattr(binder, "counts_rows")
-    )
+    return _Binding(type_, None, None, kernel, keys, scalars, binder)
 
 
 class Evaluator:
@@ -99,7 +112,7 @@ class Evaluator:
             if node.kernel is None:
                 return to_parts(columns[node.column], node.type)  # type: ignore[index]
             operands = [value(key, node.takes_scalars) for key in node.operands]
-            return node.kernel(context, *operands) if node.takes_context else node.kernel(*operands)
+            return node.kernel(context, *operands) if hasattr(node.binder, "takes_context") else node.kernel(*operands)
 
         def release(keys: Sequence[str], user: str | int) -> None:
             for key in keys:

@@ -13,7 +13,10 @@ from feedframe.schema import ColumnType, Dense
 
 
 class Occasion(NamedTuple):
-    """With a row's stored number, this tells one use of a row from any other, on any ranks, threads or batches."""
+    """With a row's stored number, this tells one use of a row from any other, on any ranks, threads or batches.
+
+    A filter always sees the defaults, since the rows of a frame are the same in every epoch.
+    """
 
     seed: int = 0  # outside a loader, the seed and the epoch are 0
     epoch: int = 0

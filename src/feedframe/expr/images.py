@@ -15,7 +15,7 @@ from feedframe.columns.parts import Parts, text_buffers
 from feedframe.columns.rows import empty
 from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
-from feedframe.expr.tree import Kernel, Node
+from feedframe.expr.tree import Kernel, Node, inflates
 from feedframe.extras import require
 from feedframe.schema import ColumnType
 
@@ -149,6 +149,7 @@ def join_images(strings: Parts, images: list[np.ndarray], dtype: str, shape: Sha
     return as_tensors(strings, np.concatenate([np.empty(0, dtype), *(i.reshape(-1) for i in images)]), sizes, shape)
 
 
+@inflates
 def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tuple[ColumnType, Kernel]:
     require("PIL", "images")
     require("simplejpeg", "images")

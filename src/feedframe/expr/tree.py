@@ -70,6 +70,12 @@ def counts_rows(binder: Binder) -> Binder:
     return takes_context(binder)
 
 
+def inflates(binder: Binder) -> Binder:
+    """Marks a binder that unpacks compressed data, so that only its type, if anything, bounds its result."""
+    binder.inflates = True  # type: ignore[attr-defined]
+    return binder
+
+
 def learns_from_rows(option: str, learn: Callable[..., Any]) -> Callable[[Binder], Binder]:
     """Marks a binder whose `option`, if it is None, is learn(the first rows of its operand, **the other options)."""
 

@@ -36,7 +36,7 @@ class Made(NamedTuple):
     batch: Any  # or an OnCaller
     rows: int
     skipped: int = 0
-    first_reason: str = ""
+    first_reason: Callable[[], str] = str
 
 
 # A chunk's batches. A failure comes last, after those that were made before it.
@@ -114,26 +114,26 @@ class BatchMaker:
         for chunk in chunks:
             if chunk.skipped:
                 slots.append(chunk.skipped.slots + passed)
-                reasons.append(chunk.skipped.first_reason)
+                reasons += chunk.skipped.reasons
                 passed += len(chunk.skipped.slots)
             passed += chunk.rows
-        return Chunk(
-            columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons[0]) if slots else None
-        )
+        return Chunk(columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons) if slots else None)
 
     def _cut(self, chunk: Chunk[Columns], sizes: list[int]) -> list[Made]:
         settings = self._settings
         with self._clock.timing("cut"):
             lost = [0] * len(sizes)
+            reasons: list[Callable[[], str]] = [str] * len(sizes)
             if chunk.skipped:
-                lost = np.diff(np.searchsorted(chunk.skipped.slots, list(accumulate(sizes, initial=0)))).tolist()
+                firsts = np.searchsorted(chunk.skipped.slots, list(accumulate(sizes, initial=0)))
+                lost = np.diff(firsts).tolist()
+                reasons = [chunk.skipped.reasons[first] if count else str for first, count in zip(firsts, lost)]
             rows = [size - count for size, count in zip(sizes, lost)]
             columns, lengths = chunk.value, rows
             if settings.last == "fill":
                 columns, lengths = self._fill(chunk, len(sizes)), [settings.size] * len(sizes)
             made = batches.cut(columns, self._schema, list(accumulate(lengths, initial=0)), settings.pad)
-            reason = chunk.skipped.first_reason if chunk.skipped else ""
-            return [Made(*fields, reason) for fields in zip(made, rows, lost)]
+            return [Made(*fields) for fields in zip(made, rows, lost, reasons)]
 
     def _fill(self, chunk: Chunk[Columns], count: int) -> Columns:
         """With filler in the slots of skipped rows and after the last row, and the column that tells them apart."""

@@ -21,7 +21,7 @@ from feedframe.feed.batching import BatchMaker, Made, Results
 from feedframe.feed.position import Position
 from feedframe.feed.schedule import EpochEnd, EpochStart, Picks, Schedule
 from feedframe.feed.settings import Settings
-from feedframe.feed.sizing import ChunkSizer
+from feedframe.feed.sizing import ChunkSizer, running_weights
 from feedframe.outputs.converter import OnCaller
 from feedframe.workers import Workers
 
@@ -45,7 +45,7 @@ class Executor:
     ) -> None:
         self._events, self._maker = iter(schedule), maker
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
-        most_batches = 1 if schedule.reader.prepared.plan.calls_user else 4 if maker.calls_user else 256
+        most_batches = 1 if schedule.reader.prepared.plan.calls_user else 4 if maker.calls_user else None
         self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches)
         self._settings, self._pool, self._fetcher = settings, pool, fetcher
         self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole
@@ -138,30 +138,34 @@ class Executor:
             yield event
 
     def _window_jobs(self, epoch: Position, picks: Picks, cuts: list[planner.Cut]) -> Iterator[Future[Results]]:
-        window, positions = picks
+        window, positions, weights = picks
         for cut in cuts:
             if isinstance(cut, planner.Piece):  # decoded at once, so that it does not keep its window in memory
                 self._pieces.append(self._submit(self._maker.decode, window, positions[cut.start : cut.stop]))
             elif isinstance(cut, planner.Assembled):
                 yield self._assemble(epoch, cut)
             else:
-                rows = positions[cut.start : cut.start + cut.batches * self._settings.size]
-                yield from self._chunks(epoch, window, rows, cut.step)
+                rows = slice(cut.start, cut.start + cut.batches * self._settings.size)
+                mine = weights[rows] if isinstance(weights, np.ndarray) else weights
+                yield from self._chunks(epoch, Picks(window, positions[rows], mine), cut)
 
     def _assemble(self, epoch: Position, cut: planner.Assembled) -> Future[Results]:
         # The pieces were submitted first, so they are running or done by the time that this waits for them.
         pieces, self._pieces = self._pieces, []
         return self._submit(self._maker.from_pieces, pieces, cut.sizes, epoch, cut.step)
 
-    def _chunks(self, epoch: Position, window: Window, positions: np.ndarray, step: int) -> Iterator[Future[Results]]:
-        size, row_weight = self._settings.size, 1 + window.rows.nbytes / window.rows.count
+    def _chunks(self, epoch: Position, picks: Picks, cut: planner.Whole) -> Iterator[Future[Results]]:
+        (window, positions, weights), size = picks, self._settings.size
+        totals = running_weights(weights, cut.batches, size, padded=bool(self._settings.pad))
 
-        def make(window: Window, rows: np.ndarray, step: int) -> Results:
+        def make(window: Window, rows: np.ndarray, step: int, weight: float) -> Results:
             results, made_bytes = self._maker.whole_batches(window, rows, epoch, step)
-            self._sizer.report(len(rows) * row_weight, made_bytes)
+            self._sizer.report(weight, made_bytes)
             return results
 
-        while len(positions):
-            count = self._sizer.batches_in_chunk(size * row_weight)
-            yield self._submit(make, window, positions[: count * size], step)
-            positions, step = positions[count * size :], step + count
+        first = 0
+        while first < cut.batches:
+            last = first + self._sizer.batches_in_chunk(totals[first:], window.rows.origins)
+            rows = positions[first * size : last * size]
+            yield self._submit(make, window, rows, cut.step + first, totals[last] - totals[first])
+            first = last

@@ -167,9 +167,11 @@ class Loader:
         tally.batches += 1
         if made.skipped:
             tally.skipped += made.skipped
-            if len(tally.skip_reasons) < 10 and made.first_reason not in tally.skip_reasons:
-                tally.skip_reasons.append(made.first_reason)
-            self._warn_once("skipped", f"Skipping bad rows, which stats() counts. The first: {made.first_reason}")
+            if tally.described < 10:
+                tally.described += 1
+                if (reason := made.first_reason()) not in tally.skip_reasons:
+                    tally.skip_reasons.append(reason)
+                self._warn_once("skipped", f"Skipping bad rows, which stats() counts. The first: {reason}")
 
     @cached_property
     def _identity(self) -> dict[str, Any]:

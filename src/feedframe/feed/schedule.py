@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feedframe.errors import SchemaError
+from feedframe.columns.sizes import Sizes
+from feedframe.errors import SchemaError, warn
 from feedframe.execute.preparing import prepare
 from feedframe.execute.program import Window
 from feedframe.execute.windows import WindowReader
@@ -22,6 +23,8 @@ from feedframe.plan import Plan
 from feedframe.sources.reads import STREAM_BYTES, consecutive, growing
 from feedframe.workers import Workers
 
+_SPARE_BYTES = 48 << 20
+
 
 class EpochStart(NamedTuple):
     position: Position  # its last leg is the one being run
@@ -31,6 +34,7 @@ class EpochStart(NamedTuple):
 class Picks(NamedTuple):
     window: Window
     positions: np.ndarray
+    weights: Sizes  # of those rows, in that order
 
 
 class EpochEnd(NamedTuple):
@@ -49,7 +53,7 @@ class Schedule:
         workers: Workers,
         warn: Callable[[str], None],
     ) -> None:
-        self._settings, self._warn = settings, warn
+        self._settings, self._warn, self._told_of_memory = settings, warn, False
         self._rank, world_size = shard
         self._leg = Leg(world_size, settings.size, settings.last, 0)
         self._start = start.entering(self._leg)
@@ -72,10 +76,13 @@ class Schedule:
                 work = shares.work_of(int(self._kept_before[-1]), position.legs, self._rank)
             yield EpochStart(position, work)
             rows = 0
-            for picks in self._shuffled(position, work) if settings.shuffle else self._in_order(work):
-                rows += len(picks.positions)
-                yield picks._replace(window=picks.window._replace(occasion=Occasion(settings.seed, position.epoch)))
-                del picks
+            for window, positions in self._shuffled(position, work) if settings.shuffle else self._in_order(work):
+                rows += len(positions)
+                self._check_memory(window)
+                weights = self.reader.program.weights(window)
+                weights = weights[positions] if isinstance(weights, np.ndarray) else weights
+                yield Picks(window._replace(occasion=Occasion(settings.seed, position.epoch)), positions, weights)
+                del window, positions, weights
             least = settings.size if settings.last == "drop" else 1
             empty = not (work.full_batches or work.tail) if work else rows < least
             if empty and settings.epochs is None and not position.steps:
@@ -83,7 +90,7 @@ class Schedule:
             yield EpochEnd()
             position = position.after(0, finished=True).onward(settings.epochs).entering(self._leg)
 
-    def _shuffled(self, position: Position, work: Work | None) -> Iterator[Picks]:
+    def _shuffled(self, position: Position, work: Work | None) -> Iterator[tuple[Window, np.ndarray]]:
         table = self._table
         before = table.first_rows if self._kept_before is None else self._kept_before
         ranks = position.legs[0].world_size
@@ -92,13 +99,13 @@ class Schedule:
             self._check_mixing(plan)
             window = self.reader.load(plan.blocks)
             positions = shuffle.shuffled_positions(plan, table, self.reader.kept(window))
-            yield Picks(window, positions if work is None else _within(positions, plan.start, work.intervals))
+            yield window, positions if work is None else _within(positions, plan.start, work.intervals)
             del window, positions
 
-    def _in_order(self, work: Work | None) -> Iterator[Picks]:
+    def _in_order(self, work: Work | None) -> Iterator[tuple[Window, np.ndarray]]:
         most_bytes = min(self._window_bytes, STREAM_BYTES)
         if work is None or self._kept_before is None:
-            yield from (Picks(window, self.reader.positions(window)) for window in self.reader.stream(most_bytes))
+            yield from ((window, self.reader.positions(window)) for window in self.reader.stream(most_bytes))
             return
         before, sizes = self._kept_before, growing(most_bytes)
         for low, high in work.intervals:
@@ -106,8 +113,19 @@ class Schedule:
             for blocks in consecutive(self._table, first, last, sizes):
                 if before[blocks[-1] + 1] > before[blocks[0]]:
                     window = self.reader.load(blocks)
-                    yield Picks(window, _within(self.reader.positions(window), int(before[blocks[0]]), [(low, high)]))
+                    yield window, _within(self.reader.positions(window), int(before[blocks[0]]), [(low, high)])
                     del window
+
+    def _check_memory(self, window: Window) -> None:
+        buffer, held = self._settings.buffer, window.rows.nbytes
+        if 2 * held > buffer + _SPARE_BYTES and not self._told_of_memory:  # a third is in pieces as it is read
+            self._told_of_memory = True
+            warn(
+                f"Reading takes about {(3 * held + buffer // 5) >> 20:,} MiB, more than the buffer: "
+                f"{window.rows.count:,} rows from {window.rows.locate(0)} on take {held >> 20:,} MiB, and have to be "
+                "read together. The cause is large HDF5 chunks or Parquet row groups, or rows of very uneven size. "
+                "Write the data in smaller chunks (feedframe convert IN OUT does), or allow for that much memory."
+            )
 
     def _check_mixing(self, window: shuffle.WindowPlan) -> None:
         if shuffle.mixes_poorly(window, self._table):

@@ -4,28 +4,42 @@ from __future__ import annotations
 
 from collections import deque
 
+import numpy as np
+
+from feedframe.columns.sizes import Sizes
+
 _MOST_CHUNK_BYTES = 8 << 20  # larger ones save no more time under the GIL, and fall out of the CPU's cache
+_MOST_BATCHES = 256  # for each call that a chunk takes
+
+
+def running_weights(weights: Sizes, batches: int, size: int, *, padded: bool) -> np.ndarray:
+    """(batches + 1,), from 0, given the weights of their rows. Padding makes each row as long as the longest."""
+    if not isinstance(weights, np.ndarray):
+        return np.arange(batches + 1) * float(size * weights)
+    rows = weights.reshape(batches, size)
+    return np.append(0.0, np.cumsum(size * rows.max(axis=1) if padded else rows.sum(axis=1), dtype=np.float64))
 
 
 class ChunkSizer:
-    """A row's weight is what it takes in its window. Worker threads report, and the caller's thread asks."""
+    """A weight is an estimate of bytes, which measuring corrects. Worker threads report, and the caller's asks."""
 
-    def __init__(self, room: int, threads: int, most_batches: int) -> None:
+    def __init__(self, room: int, threads: int, most_batches: int | None) -> None:
         """`room` is the bytes for chunks that are being made, or wait for the caller."""
         self._room, self._threads, self._most_batches = room, threads, most_batches
         self._most_depth = 2 * threads + 1
         self._chunk_bytes = min(_MOST_CHUNK_BYTES, room // (self._most_depth + 1))
         self._growths: deque[float] = deque(maxlen=2 * self._most_depth)  # bytes made for each of weight
-        self.depth = threads + 1
+        self.depth = threads
 
     def report(self, weight: float, made_bytes: int) -> None:
         self._growths.append(made_bytes / weight)
 
-    def batches_in_chunk(self, batch_weight: float) -> int:
-        """One, until something has been measured."""
-        if not (growths := self._growths.copy()):
-            return 1
-        batch_bytes = batch_weight * max(1.0, *growths)
-        count = max(1, min(self._most_batches, round(self._chunk_bytes / batch_bytes)))
-        self.depth = min(self._most_depth, max(self._threads + 1, int(self._room / (count * batch_bytes))))
+    def batches_in_chunk(self, totals: np.ndarray, calls: int) -> int:
+        """Of the batches with these running weights: one, until something has been measured."""
+        growth, count = max(self._growths.copy(), default=None), 1
+        if growth is not None:
+            fitting = int(totals.searchsorted(totals[0] + self._chunk_bytes / max(1.0, growth), "right")) - 1
+            count = max(1, min(fitting, self._most_batches or _MOST_BATCHES * calls))
+        made_bytes = (totals[count] - totals[0]) * (1.0 if growth is None else growth)
+        self.depth = min(self._most_depth, max(self._threads, int(self._room / (made_bytes + 1))))
         return count

@@ -26,7 +26,8 @@ class Tally:
     rows: int = 0
     batches: int = 0
     skipped: int = 0
-    skip_reasons: list[str] = field(default_factory=list)  # the first few
+    skip_reasons: list[str] = field(default_factory=list)  # of the first bad row in each of the first few batches
+    described: int = 0
     waited: float = 0.0  # seconds inside the loader, on the caller's thread
     trained: float = 0.0  # seconds between batches
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
 from feedframe.columns.declared import as_declared
-from feedframe.columns.parts import Columns
 from feedframe.digest import digest
 from feedframe.errors import DataError, Location, SchemaError
 from feedframe.frame import Frame
 from feedframe.order.blocks import Blocks, BlockTable
 from feedframe.schema import Schema, as_schema
 from feedframe.sources.decoded import DecodedSource, Read
+from feedframe.sources.holding import Piece
 
 
 class Source(ABC):
@@ -158,15 +158,16 @@ class _Adapter(DecodedSource):
             raise SchemaError(f"{self}.blocks must return ff.Blocks, not a {type(blocks).__name__}.")
         return BlockTable(blocks.rows, blocks.nbytes, blocks.continues, lanes=blocks.lanes)
 
-    def open(self) -> Read:
+    def open(self, size: int) -> Read:
         return partial(self._read, self._source.open())
 
-    def _read(self, opened: Source, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
+    def _read(self, opened: Source, blocks: Sequence[range], columns: Sequence[str]) -> Iterable[tuple[str, Piece]]:
         data, rows = opened.read(blocks, columns), sum(map(len, blocks))
         for name in columns:
             if name not in data:
                 raise DataError(f"{self}.read did not return the column {name!r}.")
-        return {name: as_declared(data[name], self.schema[name], rows, f"{self}.read", name, False) for name in columns}
+        author = f"{self}.read"
+        return self.as_pieces({n: as_declared(data[n], self.schema[n], rows, author, n, False) for n in columns})
 
     def locate(self, row: int) -> Location:
         return self._source.locate(row)

@@ -13,6 +13,7 @@ from feedframe import limits
 from feedframe.arguments import OnError, skips_bad_rows
 from feedframe.columns.parts import Columns, offsets_of, text_array
 from feedframe.columns.rows import empty
+from feedframe.columns.sizes import Sizes
 from feedframe.errors import BadRows, DataError, Fault, Location
 from feedframe.expr import col
 from feedframe.expr.images import Mode
@@ -22,7 +23,6 @@ from feedframe.io.paths import SIDECARS, Paths, find_files
 from feedframe.schema import Dense
 from feedframe.sources.contract import Traits
 from feedframe.sources.random_access import RandomAccessSource
-from feedframe.sources.reads import RowNumbers
 from feedframe.workers import map_files
 
 _NOT_IMAGES = SIDECARS + r"|.*\.(txt|csv|tsv|xml|html?|py|ipynb|sh|log|zip|tar|gz|mat|np[yz]|pkl|pt|parquet|cache)"
@@ -52,8 +52,8 @@ class _Files(RandomAccessSource):
     def fetch(self, rows: np.ndarray, columns: Sequence[str]) -> Columns:
         return {name: self._contents(rows) if name == "bytes" else self.text[name].take(rows) for name in columns}
 
-    def bytes_of(self, rows: RowNumbers, columns: Sequence[str]) -> int:
-        return int(self.sizes[rows.all()].sum()) if "bytes" in columns else 0
+    def sizes_of(self, rows: slice, columns: Sequence[str]) -> Sizes:
+        return self.sizes[rows].astype(np.float32) if "bytes" in columns else 0.0
 
     def locate(self, row: int) -> Location:
         return Location(self.files[row].path, None)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import math
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from typing import IO, Any, NamedTuple
@@ -13,16 +15,19 @@ import numpy as np
 from feedframe import cache
 from feedframe.arguments import in_order
 from feedframe.columns import foreign
-from feedframe.columns.parts import Column
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.frame import Frame
 from feedframe.io import magic
-from feedframe.io.files import File, FileObject, identify_files, merged
+from feedframe.io.files import File, FileObject, LocalFile, identify_files, merged
 from feedframe.io.paths import Paths, find_files
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import as_one_run, even_blocks
-from feedframe.schema import ColumnType, Schema, Unsupported
-from feedframe.sources.tables import Cursors, TableFiles, read_raw_rows
+from feedframe.schema import Schema, Unsupported
+from feedframe.sources.holding import Piece
+from feedframe.sources.tables import Cursors, TableFiles, check_row_size, read_raw_rows
+
+_STREAM_BYTES = 1 << 17  # an open member: its buffer, and the inflater's history
+_MOST_RANGES = 1 << 16  # in one read
 
 
 class _Array(NamedTuple):
@@ -94,6 +99,7 @@ class _NumpyTable:
             if array.dtype.hasobject or not array.shape:
                 self.schema[key] = Unsupported("pickled objects" if array.shape else "a single value")
                 continue
+            check_row_size(file, key, array.row_bytes)
             lengths[key] = array.shape[0]
             for path, type_ in foreign.numpy_leaves(array.dtype, array.shape[1:]):
                 name = ".".join(path if path and array.member is None else (key, *path))
@@ -122,37 +128,63 @@ class _NumpyTable:
                             pass
         return b""
 
-    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> list[tuple[str, Piece]]:
         keys = {self._columns[name][0] for name in wanted}
         arrays = {key: self._read_array(self._arrays[key], merged(ranges), cursors) for key in keys}
-        return {
-            name: foreign.from_any(foreign.numpy_member(arrays[self._columns[name][0]], self._columns[name][1]))
-            for name in wanted
+        members = {
+            name: foreign.numpy_member(arrays[self._columns[name][0]], self._columns[name][1]) for name in wanted
         }
+        return [(name, Piece.of(*foreign.from_any(member))) for name, member in members.items()]
 
     def _read_array(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
-        rows, width = sum(map(len, ranges)), math.prod(array.shape[1:])
-        if array.fortran:  # each column of the matrix lies by itself
-            ranges = [
-                range(r.start + skip, r.stop + skip) for skip in range(0, width * self.rows, self.rows) for r in ranges
-            ]
-        step = array.dtype.itemsize if array.fortran else array.row_bytes
-        if array.start is None:
-            data = self._inflate(array, ranges, step, cursors)
+        rows = sum(map(len, ranges))
+        if array.fortran and rows < self.rows:
+            data = self._read_columns(array, ranges, cursors)
+        elif array.start is None:
+            data = self._inflate(array, ranges, cursors)
         else:
-            data = read_raw_rows(self._file, array.start + array.header_bytes, step, ranges)
+            data = read_raw_rows(self._file, array.start + array.header_bytes, array.row_bytes, ranges)
         return data.view(array.dtype).reshape(rows, *array.shape[1:], order="F" if array.fortran else "C")
 
-    def _inflate(self, array: _Array, ranges: list[range], step: int, cursors: Cursors) -> np.ndarray:
+    def _inflate(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
         assert array.member is not None
-        stream = cursors.pop(key := (id(self), array.member), None) or _archive(self._file).open(array.member)
+        stream = cursors.positions.take(key := (id(self), array.member)) or _archive(self._file).open(array.member)
         pieces = []
         for part in ranges:
-            stream.seek(array.header_bytes + part.start * step)
-            pieces.append(stream.read(len(part) * step))
-        if ranges[-1].stop % self.rows:
-            cursors[key] = stream
+            stream.seek(array.header_bytes + part.start * array.row_bytes)
+            pieces.append(stream.read(len(part) * array.row_bytes))
+        if ranges[-1].stop < self.rows:
+            cursors.positions.keep(key, stream, _STREAM_BYTES)
         return np.frombuffer(b"".join(pieces), np.uint8)
+
+    def _read_columns(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
+        """Of a matrix whose columns each lie by themselves."""
+        file, key, step = self._file, (id(self), array.member), array.dtype.itemsize
+        if array.start is None:
+            unpacked = cursors.positions.take(key) or _Unpacked(file, array)
+            file = unpacked.file
+        firsts, counts = np.array([(part.start, len(part)) for part in ranges], np.int64).T
+        out = np.empty((math.prod(array.shape[1:]), counts.sum() * step), np.uint8)
+        for first in range(0, len(out), at_once := _MOST_RANGES // len(ranges) + 1):
+            columns = np.arange(first, min(len(out), first + at_once))
+            offsets = (array.start or 0) + array.header_bytes + (columns[:, None] * self.rows + firsts) * step
+            file.read_ranges(
+                offsets.ravel(), np.tile(counts * step, len(columns)), out[first : first + at_once].ravel()
+            )
+        if array.start is None and ranges[-1].stop < self.rows:
+            cursors.positions.keep(key, unpacked, _STREAM_BYTES)
+        return out.ravel()
+
+
+class _Unpacked:
+    """A member in a temporary file, which goes with this object. Any rows of a column-major one need all its stream."""
+
+    def __init__(self, file: File, array: _Array) -> None:
+        self._copy = tempfile.NamedTemporaryFile(prefix="feedframe-")  # noqa: SIM115
+        with _archive(file) as archive, archive.open(array.member or "") as stream:
+            shutil.copyfileobj(stream, self._copy)
+        self._copy.flush()
+        self.file = LocalFile.at(self._copy.name)
 
 
 def read_numpy(

@@ -16,6 +16,7 @@ from feedframe.io.files import File
 _SMALL_STEP = 1 << 16
 _LARGE_STEP = 1 << 20
 _MOST_OUTPUT = 1 << 18  # of one step of inflating; a larger one would often be in fresh pages
+STREAM_STATE_BYTES = _LARGE_STEP // 2 + (1 << 17)  # the most that a stream holds: input not yet inflated, and history
 _HEADER_BYTES = 1 << 12  # so that a member's header is read in one piece
 
 
@@ -37,7 +38,7 @@ class Stream(ABC):
         return out[: self.read_into(out)]
 
     def skip_to(self, position: int, between_steps: Callable[[], None] = lambda: None) -> None:
-        while self.position < position and len(self.read(min(position - self.position, _LARGE_STEP))):
+        while self.position < position and len(self.read(min(position - self.position, _MOST_OUTPUT))):
             between_steps()
 
 

@@ -21,6 +21,7 @@ class Plan:
         return cls(source, (Scan(source.schema),))
 
     def then(self, step: Step) -> Plan:
+        assert step.before is self.schema  # what passes find is kept by step, so none may serve two plans
         return Plan(self.source, (*self.steps, step))
 
     def upto(self, count: int) -> Plan:

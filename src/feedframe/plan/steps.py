@@ -50,6 +50,10 @@ class Step(ABC):
         """A function from its inputs to `outputs`; None if those pass through."""
         return None
 
+    def expressions(self, outputs: Names) -> list[Bound]:
+        """Those that it computes for `outputs`, by which chunks are sized."""
+        return []
+
     @property
     def condition(self) -> Bound | None:
         """Which rows it keeps, if it drops any but at the end. It acts before a column is decoded for the batches."""
@@ -122,10 +126,13 @@ class Project(Step):
         needs = (self._computed[n].inputs if n in self._computed else [self._copied.get(n, n)] for n in outputs)
         return {name: None for names in needs for name in names}
 
+    def expressions(self, outputs: Names) -> list[Bound]:
+        return [self._computed[name] for name in outputs if name in self._computed]
+
     def compile(self, outputs: Names) -> Apply:
         copied = {name: self._copied.get(name, name) for name in outputs if name not in self._computed}
         names = [name for name in outputs if name in self._computed]
-        evaluate = Evaluator([self._computed[name] for name in names], names)
+        evaluate = Evaluator(self.expressions(outputs), names)
 
         def apply(columns: Columns, context: RowContext) -> Columns:
             return {name: columns[old] for name, old in copied.items()} | dict(zip(names, evaluate(columns, context)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from feedframe.io.streams import Stream
 from feedframe.limits import Limit
 
 Spans = tuple[np.ndarray, np.ndarray, int, int]  # starts, ends, bytes consumed, the first damaged record or -1
+
+
+_TINY_RECORD_BYTES = 16
 
 
 class Origins(NamedTuple):
@@ -45,10 +48,20 @@ class Records:
     def origin_of(self, positions: Any) -> Any:
         return np.searchsorted(self.origins.positions, positions, "right") - 1
 
+    def locator(self, positions: np.ndarray) -> Callable[[int], Location]:
+        """From a place in `positions`. It holds none of the data, and counts no lines until it is asked."""
+        container, origins, starts = self._container, self.origins, self.starts[positions]
+
+        def locate(place: int) -> Location:
+            origin = np.searchsorted(origins.positions, positions[place], "right") - 1
+            first, file, record, shift = (int(column[origin]) for column in origins)
+            number = None if record < 0 else record + int(positions[place]) - first
+            return container.location(file, number, int(starts[place]) + shift)
+
+        return locate
+
     def locate(self, position: int) -> Location:
-        first, file, record, shift = (int(column[self.origin_of(position)]) for column in self.origins)
-        number = None if record < 0 else record + int(position) - first
-        return self._container.location(file, number, int(self.starts[position]) + shift)
+        return self.locator(np.array([position]))(0)
 
 
 class Container(ABC):
@@ -91,8 +104,9 @@ class Container(ABC):
         """The file's records, front to back, in pieces of about `sizes` bytes."""
         stream = stream or self.open(file)
         carried, record, final, piece = np.empty(0, np.uint8), 0, False, None
+        share = 1.0  # of each size: tiny records take many times their bytes in offsets
         while not final:
-            wanted = max(next(sizes), len(carried))
+            wanted = max(int(next(sizes) * share) or 1, len(carried))
             if stream.enterable:
                 wanted = min(wanted, max(0, self.files[file].size - stream.position) + 1)
             offset = stream.position - len(carried)
@@ -110,7 +124,7 @@ class Container(ABC):
                 consumed, starts, ends = int(starts[kept]), starts[:kept], ends[:kept]
             if len(starts):
                 piece = Records(self, data, starts, ends, Origins([0], [file], [record], [offset]))
-                piece.first_damaged = damaged
+                piece.first_damaged, share = damaged, min(1.0, len(data) / len(starts) / _TINY_RECORD_BYTES)
             carried, record = data[consumed:], record + len(starts)
             if final:
                 self.check_end(file, record, piece)

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from feedframe.columns.parts import Columns
+from feedframe.columns.sizes import Sizes
 from feedframe.errors import Location
 from feedframe.expr.context import Occasion
 from feedframe.io.files import File, any_remote
@@ -33,18 +34,30 @@ class Traits:
         return any_remote(self.files)
 
 
+Locator = Callable[[int], Location]  # from a place among some positions. It may be slow
+
+
 class Rows(ABC):
     """Some blocks, in memory. A row is addressed by its position among them."""
 
     count: int
-    nbytes: int
+    nbytes: int  # that are held for them
+    origins = 1  # how many separate calls a `take` may need
+
+    @abstractmethod
+    def sizes(self) -> Sizes:
+        """The bytes that a row is made from, which chunks are sized by."""
 
     @abstractmethod
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         """New arrays with those rows, in that order. Raises BadRows. Several threads call this at once."""
 
     @abstractmethod
-    def locate(self, position: int) -> Location: ...
+    def locator(self, positions: np.ndarray) -> Locator:
+        """It must not keep these rows in memory."""
+
+    def locate(self, position: int) -> Location:
+        return self.locator(np.array([position]))(0)
 
     def kept(self) -> np.ndarray | None:
         """The rising positions that the source itself keeps; None for all."""

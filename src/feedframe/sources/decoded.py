@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from feedframe.columns import rows as column_rows
-from feedframe.columns.parts import Column, Columns
+from feedframe.columns.parts import Columns
+from feedframe.columns.sizes import Sizes
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable
-from feedframe.sources.contract import BlockSource, Load, Rows
+from feedframe.schema import ColumnType
+from feedframe.sources.contract import BlockSource, Load, Locator, Rows
+from feedframe.sources.holding import LARGE_WINDOW_BYTES, Held, Piece
 from feedframe.sources.reads import RowNumbers, read_tasks
 from feedframe.workers import Workers
 
-_TASK_BYTES = 16 << 20  # of one read, which is in memory twice until it is copied into the window
+_READ_BYTES = 4 << 20  # the most in one read, which is in memory twice until it is copied into the window
 _GROUP_BYTES = 3 << 20
+# Decoding text and lists leaves some tens of megabytes idle in malloc for each thread. Giving them back costs page
+# faults, so it is done only where the buffer is too small to cover them.
+_SMALL_WINDOW_BYTES = 80 << 20
 
 
-Read = Callable[[Sequence[range], Sequence[str]], Columns]  # these blocks' rows end to end, of these columns
+# The pieces of each of these columns, by name, for these blocks' rows end to end.
+Read = Callable[[Sequence[range], Sequence[str]], Iterable[tuple[str, Piece]]]
 
 
 class DecodedSource(BlockSource):
@@ -31,7 +39,7 @@ class DecodedSource(BlockSource):
     def find_blocks(self, size: int) -> BlockTable: ...
 
     @abstractmethod
-    def open(self) -> Read:
+    def open(self, size: int) -> Read:
         """For one pass. Several threads call the result at once, each with rising ranges of row numbers."""
 
     def locate(self, row: int) -> Location:
@@ -47,50 +55,73 @@ class DecodedSource(BlockSource):
         return self._tables[size]
 
     def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
-        return _DecodingReader(self, self.block_table(size, workers), columns, workers).load
+        return _DecodingReader(self, size, columns, workers).load
+
+    def as_pieces(self, columns: Columns) -> Iterable[tuple[str, Piece]]:
+        """For columns that have the schema's types."""
+        return ((name, Piece.of(column, self.schema[name])) for name, column in columns.items())
 
 
 class _DecodedRows(Rows):
-    def __init__(self, source: DecodedSource, columns: Columns, numbers: RowNumbers) -> None:
+    def __init__(self, source: DecodedSource, columns: dict[str, Held], numbers: RowNumbers) -> None:
         self._source, self._columns, self._numbers = source, columns, numbers
-        self.count = len(numbers)
-        self.nbytes = sum(column.nbytes for column in columns.values())
+        self._plain = {name: column for name, held in columns.items() if (column := held.plain) is not None}
+        self.count, self.nbytes = len(numbers), sum(held.nbytes for held in columns.values())
+
+    def sizes(self) -> Sizes:
+        return sum((held.sizes() for held in self._columns.values()), 0.0)
 
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
-        return column_rows.take({name: self._columns[name] for name in columns}, positions)
+        taken = column_rows.take({name: self._plain[name] for name in columns if name in self._plain}, positions)
+        for name in columns:
+            try:
+                taken[name] = taken[name] if name in taken else self._columns[name].take(positions)
+            except BadRows as bad:
+                raise bad.in_column(name) from None
+        return taken
 
-    def locate(self, position: int) -> Location:
-        return self._source.locate(int(self._numbers.at(position)))
+    def locator(self, positions: np.ndarray) -> Locator:
+        source, rows = self._source, self._numbers.at(positions)
+        return lambda place: source.locate(int(rows[place]))
 
 
 class _Assembly:
     """One column of a window, put together from reads that finish in any order."""
 
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
-        self._whole: dict[None, np.ndarray] = {}
-        self._pieces: dict[int, Column] = {}
+    def __init__(self, rows: int, type_: ColumnType) -> None:
+        self._rows, self._type = rows, type_
+        self._whole: dict[None, np.ndarray] = {}  # where plain arrays go at once. Pages that none fills cost nothing
+        self._pieces: dict[int, Piece] = {}
 
-    def put(self, start: int, piece: Column) -> None:
-        if isinstance(piece, np.ndarray) and len(piece) < self._rows:
+    def _goes_in_whole(self, piece: Piece) -> bool:
+        values = piece.values
+        return isinstance(values, np.ndarray) and len(values) == piece.rows < self._rows and piece.type == self._type
+
+    def put(self, start: int, piece: Piece) -> None:
+        if self._goes_in_whole(piece):
+            values = piece.values
             if not self._whole:  # of two threads that get here, the first to store its array wins
-                self._whole.setdefault(None, column_rows.empty((self._rows, *piece.shape[1:]), piece.dtype))
-            place = self._whole[None][start : start + len(piece)]
-            place[:] = piece
-            piece = place
+                self._whole.setdefault(None, column_rows.empty((self._rows, *values.shape[1:]), values.dtype))
+            place = self._whole[None][start : start + piece.rows]
+            place[:] = values
+            piece = Piece(place, piece.type, piece.rows)
+        elif piece.rows < self._rows:
+            piece = piece.in_pool()
         self._pieces[start] = piece
 
-    def finish(self) -> Column:
+    def finish(self, large: bool) -> Held:
         pieces = [self._pieces.pop(start) for start in sorted(self._pieces)]
-        whole = self._whole.pop(None, None)
-        in_place = whole is not None and all(isinstance(piece, np.ndarray) for piece in pieces)
-        return whole if in_place else column_rows.concat(pieces)
+        if self._whole and all(map(self._goes_in_whole, pieces)):
+            pieces = [Piece(self._whole[None], self._type, self._rows)]
+        self._whole.clear()
+        return Held(pieces, self._type, large)
 
 
 class _DecodingReader:
-    def __init__(self, source: DecodedSource, table: BlockTable, columns: Sequence[str], workers: Workers) -> None:
-        self._source, self._table, self._columns, self._workers = source, table, columns, workers
-        self._read = source.open()
+    def __init__(self, source: DecodedSource, size: int, columns: Sequence[str], workers: Workers) -> None:
+        self._source, self._columns, self._workers = source, columns, workers
+        self._table = table = source.block_table(size, workers)
+        self._read, self._thrifty = source.open(size), 1024 * size < _SMALL_WINDOW_BYTES
         self._by_column = source.reads_by_column and not table.continues.any()  # or each group would keep a position
 
     def _column_groups(self, blocks: np.ndarray) -> list[Sequence[str]]:
@@ -101,22 +132,35 @@ class _DecodingReader:
 
     def load(self, blocks: np.ndarray) -> Rows:
         numbers = RowNumbers.of(self._table, blocks)
-        columns = {name: _Assembly(len(numbers)) for name in self._columns}
+        columns = {name: _Assembly(len(numbers), self._source.schema[name]) for name in self._columns}
+        weights = self._table.weights(blocks)
 
-        def read(task: slice) -> None:
-            start, firsts = int(numbers.positions[task.start]), numbers.firsts[task]
-            ranges = list(map(range, firsts.tolist(), (firsts + numbers.counts[task]).tolist()))
-            for names in self._column_groups(blocks[task]):
+        def read(first: int, last: int) -> None:
+            start, firsts = int(numbers.positions[first]), numbers.firsts[first:last]
+            ranges = list(map(range, firsts.tolist(), (firsts + numbers.counts[first:last]).tolist()))
+            for names in self._column_groups(blocks[first:last]):
+                places, arrow_bytes = dict.fromkeys(names, start), 0
                 try:
-                    pieces = self._read(ranges, names)
+                    for name, piece in self._read(ranges, names):
+                        columns[name].put(places[name], piece)
+                        places[name] += piece.rows
+                        arrow_bytes += 0 if isinstance(piece.values, np.ndarray) else piece.values.nbytes
+                        del piece
                 except BadRows as bad:
                     place = self._source.locate(int(numbers.at(start + bad.faults[0].row)))
                     raise DataError(describe_fault(place, bad.faults[0])) from None
-                for name in names:
-                    columns[name].put(start, pieces.pop(name))
+                if self._thrifty and arrow_bytes > 1 << 20:
+                    column_rows.ARROW_POOL.release_unused()
+
+        def read_task(task: slice) -> None:  # a run is one task, however long
+            shares = (np.cumsum(weights[task]) - weights[task]) // read_bytes
+            firsts = (task.start + np.flatnonzero(np.diff(shares, prepend=-1))).tolist()
+            for first, last in pairwise([*firsts, task.stop]):
+                read(first, last)
 
         if columns:
             with self._workers.for_io(remote=self._source.traits.remote) as workers:
-                share = int(self._table.weights(blocks).sum()) // workers.threads + 1
-                workers.map(read, read_tasks(self._table, blocks, min(_TASK_BYTES, max(share, 1 << 18))))
-        return _DecodedRows(self._source, {name: assembly.finish() for name, assembly in columns.items()}, numbers)
+                read_bytes = min(_READ_BYTES, max(int(weights.sum()) // (3 * workers.threads), 1 << 18))
+                workers.map(read_task, read_tasks(self._table, blocks, read_bytes))
+        large = bool(weights.sum() > LARGE_WINDOW_BYTES)
+        return _DecodedRows(self._source, {name: each.finish(large) for name, each in columns.items()}, numbers)

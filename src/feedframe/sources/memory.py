@@ -9,12 +9,12 @@ import numpy as np
 from feedframe.columns.casting import flat_arrow
 from feedframe.columns.parts import Columns, to_parts
 from feedframe.columns.rows import take
+from feedframe.columns.sizes import Sizes, row_sizes
 from feedframe.digest import digest
 from feedframe.io.files import spread_sample
 from feedframe.schema import Schema
 from feedframe.sources.contract import Traits
 from feedframe.sources.random_access import RandomAccessSource
-from feedframe.sources.reads import RowNumbers
 
 
 class Memory(RandomAccessSource):
@@ -39,5 +39,5 @@ class Memory(RandomAccessSource):
     def fetch(self, rows: np.ndarray, columns: Sequence[str]) -> Columns:
         return take({name: self._columns[name] for name in columns}, rows)
 
-    def bytes_of(self, rows: RowNumbers, columns: Sequence[str]) -> int:
-        return sum(self._columns[name].nbytes for name in columns) * len(rows) // self.count
+    def sizes_of(self, rows: slice, columns: Sequence[str]) -> Sizes:
+        return row_sizes(self._columns[name][rows] for name in columns)

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedframe.columns.parts import Columns
+from feedframe.columns.sizes import Sizes, join_sizes
 from feedframe.errors import Location
 from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import even_blocks
-from feedframe.sources.contract import BlockSource, Load, Rows
+from feedframe.sources.contract import BlockSource, Load, Locator, Rows
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Workers
 
@@ -27,8 +28,8 @@ class RandomAccessSource(BlockSource):
         """New arrays with those rows, in that order. Raises BadRows."""
 
     @abstractmethod
-    def bytes_of(self, rows: RowNumbers, columns: Sequence[str]) -> int:
-        """About what they take once fetched."""
+    def sizes_of(self, rows: slice, columns: Sequence[str]) -> Sizes:
+        """What they take once fetched."""
 
     def locate(self, row: int) -> Location:
         return Location(None, row)
@@ -43,11 +44,16 @@ class RandomAccessSource(BlockSource):
 
 class _NumberedRows(Rows):
     def __init__(self, source: RandomAccessSource, numbers: RowNumbers, columns: Sequence[str]) -> None:
-        self._source = source
-        self.count, self.nbytes = len(numbers), source.bytes_of(numbers, columns)
+        self._source, self._columns = source, columns
+        self.count, self.nbytes = len(numbers), 0
         self._first = int(numbers.firsts[0])
         in_one_range = numbers.at(self.count - 1) == self._first + self.count - 1
         self._numbers = None if in_one_range else numbers.all()
+        self._ranges = [(self._first, self.count)] if in_one_range else list(zip(numbers.firsts, numbers.counts))
+
+    def sizes(self) -> Sizes:
+        sizes_of = self._source.sizes_of
+        return join_sizes((sizes_of(slice(first, first + rows), self._columns), rows) for first, rows in self._ranges)
 
     def _rows(self, positions: np.ndarray) -> np.ndarray:
         if self._numbers is None:
@@ -57,5 +63,6 @@ class _NumberedRows(Rows):
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return self._source.fetch(self._rows(positions), columns)
 
-    def locate(self, position: int) -> Location:
-        return self._source.locate(int(self._rows(np.array([position]))[0]))
+    def locator(self, positions: np.ndarray) -> Locator:
+        source, rows = self._source, self._rows(positions)
+        return lambda place: source.locate(int(rows[place]))

@@ -11,15 +11,17 @@ import numpy as np
 
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
-from feedframe.errors import BadRows, DataError, Location, describe_fault
+from feedframe.columns.sizes import Sizes
+from feedframe.errors import BadRows, DataError, describe_fault
 from feedframe.expr.context import Occasion
 from feedframe.io.files import describe_files, identify_files
-from feedframe.io.streams import Stream
+from feedframe.io.streams import STREAM_STATE_BYTES
+from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import record_blocks
 from feedframe.schema import Schema
 from feedframe.sources.containers import Container, Origins, Records
-from feedframe.sources.contract import BlockSource, Load, Rows, Traits
+from feedframe.sources.contract import BlockSource, Load, Locator, Rows, Traits
 from feedframe.sources.index import FileIndex, Index, build_index
 from feedframe.sources.reads import growing, read_tasks
 from feedframe.workers import Workers
@@ -77,10 +79,12 @@ class RecordSource(BlockSource):
                 yield _RecordRows(self, piece)
 
     def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[int], None]) -> FileIndex:
-        stream, piece_bytes = self.container.open(file), _SCAN_BYTES * (8 if self.traits.remote else 1)
+        stream, piece_bytes = self.container.open(file), _SCAN_BYTES
+        if self.traits.remote:  # many files are read at once, each in as large requests as the buffer allows
+            piece_bytes = min(max(64 * size, _SCAN_BYTES // 2), 8 * _SCAN_BYTES)
 
         def spans() -> Iterator[tuple[np.ndarray, int]]:
-            for piece in self.container.scan(file, itertools.repeat(piece_bytes), stream):
+            for piece in self.container.scan(file, growing(piece_bytes), stream):
                 workers.check_open()
                 if piece.first_damaged >= 0 and not self.traits.skips_bad_rows:
                     try:
@@ -120,17 +124,22 @@ class _RecordRows(Rows):
         self._source, self._records = source, records
         self.count, self.nbytes = records.count, len(records.data)
 
+    def sizes(self) -> Sizes:
+        return np.subtract(self._records.ends, self._records.starts, out=np.empty(self.count, np.float32))
+
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return self._source.decode(self._records, positions, columns)
 
-    def locate(self, position: int) -> Location:
-        return self._records.locate(position)
+    def locator(self, positions: np.ndarray) -> Locator:
+        return self._records.locator(positions)
 
 
 class _RecordReader:
     def __init__(self, source: RecordSource, index: Index, workers: Workers) -> None:
         self._source, self._index, self._workers = source, index, workers
-        self._streams: dict[int, Stream] = {}  # by file, the least recently used first
+        self._streams = Lru(
+            2 * index.table.lanes * STREAM_STATE_BYTES
+        )  # by file. One wave of lanes ends as the next begins
 
     def load(self, blocks: np.ndarray) -> Rows:
         container, index, table = self._source.container, self._index, self._index.table
@@ -151,8 +160,6 @@ class _RecordReader:
 
         with self._workers.for_io(remote=self._source.traits.remote) as workers:
             workers.map(read, read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
-        for file in list(self._streams)[: -2 * table.lanes]:
-            del self._streams[file]
         records = table.first_rows[blocks] - table.first_rows[index.first_blocks[files]]
         origins = Origins(positions[:-1], files, records, index.offsets[blocks] - bounds[:-1])
         return _RecordRows(self._source, Records(container, data, starts, ends, origins))
@@ -163,7 +170,7 @@ class _RecordReader:
         offsets, sizes = offsets[firsts], np.add.reduceat(sizes, firsts)
         if self._index.enterable[file]:
             return self._source.container.files[file].read_ranges(offsets, sizes, out)
-        stream = self._streams.pop(file, None)
+        stream = self._streams.take(file)
         if stream is None or stream.position > offsets[0]:
             stream = self._source.container.open(file)
         for offset, piece in zip(offsets.tolist(), np.split(out, np.cumsum(sizes)[:-1])):
@@ -171,6 +178,6 @@ class _RecordReader:
             if stream.read_into(piece) < len(piece):
                 raise self._source.container.files[file].changed()
         if blocks[-1] + 1 < self._index.first_blocks[file + 1]:
-            self._streams[file] = stream
+            self._streams.keep(file, stream, STREAM_STATE_BYTES)
         else:
             stream.read(1 << 16)  # reaches the checksum at the end

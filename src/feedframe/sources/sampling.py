@@ -12,6 +12,7 @@ import numpy as np
 
 from feedframe.io.files import any_remote, spread_sample
 from feedframe.sources.containers import Container, Origins, Records
+from feedframe.sources.reads import growing
 
 _SMALL_BYTES = 16 << 20  # as stored
 _MOST_INFLATED_BYTES = 256 << 20
@@ -27,7 +28,7 @@ def sample_records(container: Container) -> Iterator[Records]:
         not any_remote(container.files) or len(files) <= 64
     ):
         total = 0
-        for rows in itertools.chain.from_iterable(container.scan(file, itertools.repeat(4 << 20)) for file in files):
+        for rows in itertools.chain.from_iterable(container.scan(file, growing(1 << 20)) for file in files):
             yield rows
             if (total := total + len(rows.data)) > _MOST_INFLATED_BYTES:
                 return

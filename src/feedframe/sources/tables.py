@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from feedframe import limits
 from feedframe.columns import casting
 from feedframe.columns import rows as column_rows
-from feedframe.columns.parts import Column, Columns, offsets_of
+from feedframe.columns.parts import offsets_of
+from feedframe.columns.sizes import fixed_bytes, item_bytes
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Location
 from feedframe.io.files import File, blaming, describe_files, fingerprint_files, identify_files
+from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
 from feedframe.sources.contract import Traits
 from feedframe.sources.decoded import DecodedSource, Read
+from feedframe.sources.holding import Piece
 from feedframe.workers import map_files
 
-Cursors = dict[Any, Any]  # what one pass keeps open between reads, the least recently used first
-_MOST_CURSORS = 128
+_KEPT_BYTES = 16 << 20
+
+
+class Cursors(NamedTuple):
+    """What one pass keeps between reads."""
+
+    positions: Lru  # within runs. Losing one costs a read from its run's start
+    metadata: Lru
 
 
 class Table(Protocol):
@@ -35,7 +44,7 @@ class Table(Protocol):
 
     def blocks(self, size: int) -> BlockTable: ...
 
-    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> Iterable[tuple[str, Piece]]:
         """These rows, which are whole blocks, of these columns: in their stored types, or in any closer to `wanted`."""
 
 
@@ -49,6 +58,11 @@ def _common_type(first: Any, second: Any) -> Any:
     if dtypes[0].kind == dtypes[1].kind and with_dtype(first, "int8") == with_dtype(second, "int8"):
         return with_dtype(first, np.result_type(*dtypes))
     return None
+
+
+def _grows(stored: ColumnType, wanted: ColumnType) -> bool:
+    """If so, it is converted only for a batch."""
+    return fixed_bytes(wanted) > fixed_bytes(stored) or item_bytes(wanted) > item_bytes(stored)
 
 
 class TableFiles(DecodedSource):
@@ -113,43 +127,49 @@ class TableFiles(DecodedSource):
                 tables += [table.blocks(size)] if table.rows else []
         return join_blocks(tables)
 
-    def open(self) -> Read:
-        return partial(self._read, {})
+    def open(self, size: int) -> Read:
+        # The order gives a wave of lanes half a window, or two lanes; and one wave ends as the next begins.
+        return partial(self._read, Cursors(Lru(1024 * size + _KEPT_BYTES, 4), Lru(_KEPT_BYTES)))
 
     def _file_of(self, row: Any) -> Any:
         return np.searchsorted(self._first_rows, row, "right") - 1
 
-    def _read(self, cursors: Cursors, blocks: Sequence[range], columns: Sequence[str]) -> Columns:
-        pieces, passed = [], 0
+    def _read(self, cursors: Cursors, blocks: Sequence[range], columns: Sequence[str]) -> Iterator[tuple[str, Piece]]:
+        passed = 0
         owners = self._file_of([block.start for block in blocks]).tolist()
         for number, group in itertools.groupby(zip(owners, blocks), key=lambda pair: pair[0]):
             first = int(self._first_rows[number])
             ranges = [range(block.start - first, block.stop - first) for _, block in group]
             try:
-                pieces.append(self._read_file(number, ranges, columns, cursors))
+                yield from self._read_file(number, ranges, columns, cursors)
             except BadRows as bad:
-                raise BadRows(fault._replace(row=fault.row + passed) for fault in bad.faults) from None
+                raise bad.after(passed) from None
             passed += sum(map(len, ranges))
-        for key in list(cursors)[:-_MOST_CURSORS]:
-            cursors.pop(key, None)
-        return {name: column_rows.concat([piece[name] for piece in pieces]) for name in columns}
 
-    def _read_file(self, number: int, ranges: list[range], columns: Sequence[str], cursors: Cursors) -> Columns:
+    def _read_file(
+        self, number: int, ranges: list[range], columns: Sequence[str], cursors: Cursors
+    ) -> Iterator[tuple[str, Piece]]:
         table, rows = self._parts[number], sum(map(len, ranges))
         wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
+        passed = dict.fromkeys(columns, 0)
+        lacking = (
+            (name, Piece(column_rows.nulls(self.schema[name], 1), without_default(self.schema[name]), rows))
+            for name in columns
+            if name not in wanted
+        )
         with blaming(self.files[number], self._format):
-            found = table.read(ranges, wanted, cursors) if wanted else {}
-        results = {}
-        for name in columns:
-            type_ = self.schema[name]
-            column, stored = found.get(name) or (column_rows.nulls(type_, rows), without_default(type_))
-            if len(column) != rows:
-                raise DataError(f"{self.files[number]} is damaged: column {name!r} has the wrong number of rows.")
-            try:
-                results[name] = casting.convert(column, stored, type_)
-            except BadRows as bad:
-                raise bad.in_column(name) from None
-        return results
+            for name, piece in itertools.chain(table.read(ranges, wanted, cursors) if wanted else (), lacking):
+                if passed[name] + piece.rows > rows:
+                    break
+                if piece.type != (type_ := self.schema[name]) and not piece.encoding and not _grows(piece.type, type_):
+                    try:
+                        piece = Piece(casting.convert(piece.values, piece.type, type_), type_, piece.rows)
+                    except BadRows as bad:
+                        raise bad.in_column(name).after(passed[name]) from None
+                passed[name] += piece.rows
+                yield name, piece
+        for name in (name for name in columns if passed[name] != rows):
+            raise DataError(f"{self.files[number]} is damaged: column {name!r} has the wrong number of rows.")
 
     def locate(self, row: int) -> Location:
         number = int(self._file_of(row))
@@ -160,6 +180,11 @@ class TableFiles(DecodedSource):
 
     def cache_key(self) -> str | None:
         return identify_files(self.files, self._name, self._options, self.schema)
+
+
+def check_row_size(file: File, name: str, row_bytes: int) -> None:
+    if row_bytes > limits.RECORD_BYTES.value:
+        raise DataError(f"{file}: a row or a chunk of {name!r} is {limits.RECORD_BYTES.refusal}")
 
 
 def read_raw_rows(file: File, start: int, row_bytes: int, ranges: Sequence[range]) -> np.ndarray:

@@ -89,7 +89,9 @@ def _fields(file: File, root: Any, key: str | Sequence[str] | None, index: bool)
         raise DataError(
             f"{file}: {key!r} is not a set of datasets of one length. {found}The file's tables are {tables}."
         )
-    fields = {column: field for name, dataset in datasets.items() for column, field in plain_fields(name, dataset)}
+    fields = {
+        column: field for name, dataset in datasets.items() for column, field in plain_fields(file, name, dataset)
+    }
     return len(next(iter(datasets.values()))), fields
 
 

@@ -56,7 +56,9 @@ def _text(array: np.ndarray, encoding: str, missing: str | None) -> Column:
 
 
 def _category(codes: np.ndarray, categories: Column) -> Column:
-    return as_arrow(categories).take(pa.array(codes.astype(np.int64), mask=codes < 0))
+    values, picks = as_arrow(categories), pa.array(codes.astype(np.int32), mask=codes < 0)
+    is_text = pa.types.is_large_string(values.type) and not values.null_count  # and so may be far longer than a code
+    return pa.DictionaryArray.from_arrays(picks, values) if is_text else values.take(picks)
 
 
 def _without_zone(said: str) -> str:

@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from feedframe import limits
 from feedframe.columns import casting, foreign
 from feedframe.columns.parts import Column, Parts, from_parts, offsets_of
+from feedframe.columns.parts import ranges as expand_ranges
 from feedframe.columns.ragged import RaggedArray
-from feedframe.columns.rows import ranges as expand_ranges
-from feedframe.columns.rows import take, transposed
+from feedframe.columns.rows import concat, take, transposed
 from feedframe.errors import BadRows, DataError
 from feedframe.extras import require
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import chunked_blocks
-from feedframe.schema import ColumnType, Dense, Ragged, Schema, Unsupported
-from feedframe.sources.tables import Cursors, read_raw_rows
+from feedframe.schema import Dense, Ragged, Schema, Unsupported
+from feedframe.sources.holding import Piece
+from feedframe.sources.tables import Cursors, check_row_size, read_raw_rows
 
 
 class Field(NamedTuple):
@@ -71,10 +71,11 @@ def _decode_lists(array: np.ndarray, dtype: np.dtype[Any]) -> Column:
     return foreign.from_any(RaggedArray(values, offsets_of([len(items) for items in array])))[0]
 
 
-def plain_fields(name: str, dataset: Any) -> Iterator[tuple[str, Field]]:
+def plain_fields(file: File, name: str, dataset: Any) -> Iterator[tuple[str, Field]]:
     """A column for the dataset, or for each member of its compound type."""
     import h5py
 
+    check_row_size(file, dataset.name, dataset.dtype.itemsize * math.prod(dataset.shape[1:]))
     type_: Any
     for path, type_ in foreign.numpy_leaves(dataset.dtype, dataset.shape[1:]):
         leaf = foreign.numpy_member(np.zeros((0, *dataset.shape[1:]), dataset.dtype), path)
@@ -96,8 +97,7 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
         raise DataError(f"{file}: {dataset.name!r} has {len(dataset):,} rows in place of {rows:,}.")
     dtype, row_bytes = dataset.dtype, dataset.dtype.itemsize * math.prod(dataset.shape[1:])
     chunk_bytes = dtype.itemsize * math.prod(dataset.chunks or ())
-    if max(row_bytes, chunk_bytes) > limits.RECORD_BYTES.value:
-        raise DataError(f"{file}: a row or a chunk of {dataset.name!r} is {limits.RECORD_BYTES.refusal}")
+    check_row_size(file, dataset.name, max(row_bytes, chunk_bytes))
     as_numpy = not dtype.hasobject and not dtype.subdtype and dataset.id.get_type() == h5py.h5t.py_create(dtype)
     start = dataset.id.get_offset() if as_numpy and dataset.id.get_storage_size() == rows * row_bytes else None
     if dtype.hasobject and rows:  # how large its strings and lists are is not stored, so some rows are measured
@@ -125,7 +125,7 @@ class Hdf5Table:
         row_bytes += sum(f.whole.nbytes for f in self._fields.values() if f.whole is not None) // self.rows
         return chunked_blocks(self.rows, row_bytes, [each.chunk_rows for each in self._datasets.values()], size)
 
-    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, tuple[Column, ColumnType]]:
+    def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> list[tuple[str, Piece]]:
         fields, ranges = {name: self._fields[name] for name in wanted}, merged(ranges)
         arrays = self._read_datasets({field.dataset for field in fields.values() if field.whole is None}, ranges)
         picks = expand_ranges(*np.array([(part.start, len(part)) for part in ranges]).T)
@@ -143,7 +143,7 @@ class Hdf5Table:
                     columns[name] = field.decode(array) if field.decode else foreign.from_any(array)[0]
                 except BadRows as bad:
                     raise bad.in_column(name) from None
-        return {name: (columns[name], field.type) for name, field in fields.items()}
+        return [(name, Piece.of(columns[name], field.type)) for name, field in fields.items()]
 
     def _read_datasets(self, names: set[str], ranges: list[range]) -> dict[str, np.ndarray]:
         arrays, rows = {}, sum(map(len, ranges))
@@ -159,7 +159,7 @@ class Hdf5Table:
                     dataset = root[name]
                     if dataset.chunks and not isinstance(self._file, LocalFile):
                         handle.prefetch(_chunk_ranges(dataset, ranges))
-                    arrays[name] = np.concatenate([dataset[part.start : part.stop] for part in ranges])
+                    arrays[name] = concat([dataset[part.start : part.stop] for part in ranges])
         return arrays
 
 

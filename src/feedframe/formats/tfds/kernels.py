@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from feedframe import limits
 from feedframe.columns import casting
-from feedframe.columns.parts import Level, Parts, offsets_of
+from feedframe.columns.parts import Level, Parts, offsets_of, text_array
 from feedframe.errors import BadRows, reason_of
 from feedframe.expr import images, tensors
-from feedframe.expr.tree import Kernel
+from feedframe.expr.tree import Kernel, inflates
 from feedframe.extras import require
 from feedframe.schema import ColumnType, Dense, item_of, nested, with_dtype
 
@@ -42,6 +42,7 @@ def bind_unsigned(type_: ColumnType) -> tuple[ColumnType, Kernel]:
     return with_dtype(type_, "uint64"), lambda parts: parts.holding(parts.values.view(np.uint64))
 
 
+@inflates
 def bind_inflate(type_: ColumnType) -> tuple[ColumnType, Kernel]:
     def kernel(strings: Parts) -> Parts:
         results, problems = [], {}
@@ -56,7 +57,8 @@ def bind_inflate(type_: ColumnType) -> tuple[ColumnType, Kernel]:
             except zlib.error as error:
                 problems[number] = f"its zlib data is damaged: {reason_of(error)}."
         tensors.refuse_strings(strings, problems)
-        return strings.holding(pa.array(results, pa.large_binary()))
+        offsets = offsets_of([len(result or b"") for result in results])
+        return strings.holding(text_array(np.frombuffer(bytearray().join(filter(None, results)), np.uint8), offsets))
 
     return type_, kernel
 
@@ -82,6 +84,7 @@ def bind_shaped(type_: ColumnType, _: ColumnType, *, dtype: str, shape: tensors.
     return tensors.tensor_type(type_, dtype, shape), kernel
 
 
+@inflates
 def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[ColumnType, Kernel]:
     """As TFDS decodes: as stored, with no resizing or turning. A float32 image is its bytes, saved as RGBA."""
     require("PIL", "images")

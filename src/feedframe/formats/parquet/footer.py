@@ -1,0 +1,139 @@
+"""What a Parquet file's footer says: its columns, and the sizes of its row groups."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from feedframe.columns import arrow
+from feedframe.columns.rows import ARROW_POOL
+from feedframe.digest import digest
+from feedframe.errors import DataError
+from feedframe.io import magic
+from feedframe.io.files import File, FileObject, LocalFile
+from feedframe.order.cutting import parquet_column_bytes
+from feedframe.schema import TEXT, ColumnType, Dense, item_of
+
+_MOST_DICTIONARY_BYTES = 16 << 20
+
+
+def open_reader(
+    file: File, metadata: Any = None, int96_unit: str = "us", pool: Any = ARROW_POOL, **options: Any
+) -> tuple[Any, Any]:
+    """The Parquet reader, and the file object under it."""
+    import pyarrow.parquet as pq
+
+    handle = pa.OSFile(file.absolute) if isinstance(file, LocalFile) else FileObject(file)
+    options |= {"coerce_int96_timestamp_unit": int96_unit, "pre_buffer": False}
+    reader = pq.ParquetReader(pool)
+    reader.open(handle, metadata=metadata, page_checksum_verification=True, **options)
+    return reader, handle
+
+
+def _stored_schema(reader: Any) -> Any:
+    """Not `metadata.schema`, which makes a cycle that keeps the whole footer until Python next collects."""
+    import pyarrow.parquet as pq
+
+    return pq.ParquetSchema(reader.metadata)
+
+
+def _holds_empty_lists(type_: pa.DataType) -> bool:
+    inner = type_
+    while pa.types.is_list(inner) or pa.types.is_large_list(inner):
+        inner = inner.value_type
+    return inner != type_ and pa.types.is_null(inner)
+
+
+def _is_within(path: Sequence[str], stored_path: Sequence[str]) -> bool:
+    """Stored paths also name the wrappers of lists."""
+    steps = iter(stored_path[1:])
+    return path[0] == stored_path[0] and all(step in steps for step in path[1:])
+
+
+class StoredColumns:
+    """Files that have the same columns share one of these, which for wide files is most of what is kept of them."""
+
+    def __init__(self, file: File, reader: Any, partition_types: Mapping[str, Dense]) -> None:
+        fields, stored_paths = ([], []) if reader is None else (reader.schema_arrow, reader.column_paths)
+        self.schema: dict[str, Any] = {}
+        self.paths: dict[str, tuple[str, ...]] = {}
+        for field in fields:
+            for path, type_ in arrow.leaves(field):
+                if (name := ".".join(path)) in self.schema:
+                    raise DataError(f"{file} has two columns called {name!r}.")
+                self.schema[name], self.paths[name] = None if pa.types.is_null(field.type) else type_, path
+        self.schema |= {name: type_ for name, type_ in partition_types.items() if name not in self.schema}
+        self.untyped = {field.name for field in fields if _holds_empty_lists(field.type)}
+        by_field: dict[str, list[tuple[int, Any]]] = {}
+        for number, stored_path in enumerate(stored_paths):
+            by_field.setdefault(stored_path[0], []).append((number, stored_path))
+        self.leaves = {n: [i for i, s in by_field[p[0]] if _is_within(p, s)] for n, p in self.paths.items()}
+        stored = reader and _stored_schema(reader)
+        self.int96 = {n for n, leaves in self.leaves.items() if stored[leaves[0]].physical_type == "INT96"}
+        dtypes = {n: item_of(t).dtype for n, t in self.schema.items() if n in self.paths and isinstance(t, ColumnType)}
+        self.text_leaves = [self.leaves[name][0] for name, dtype in dtypes.items() if dtype in TEXT]
+        self.built = {
+            n for n, dtype in dtypes.items() if dtype in TEXT or self.schema[n] != Dense(dtype)
+        }  # not scalars
+        self.tensors = [
+            n for n in dtypes if isinstance(t := self.schema[n], Dense) and t.shape and n == self.paths[n][0]
+        ]
+
+
+class Footer(NamedTuple):
+    columns: StoredColumns
+    group_rows: Sequence[int] = ()
+    group_bytes: Sequence[int] = ()  # as the order weighs them
+    # Those that may be far larger decoded than they weigh:
+    dictionary_leaves: Sequence[int] = ()
+    absent_tensors: Collection[str] = ()
+
+
+def weight_of(chunk: Any) -> int:
+    stats = chunk.statistics if chunk.physical_type.endswith("BYTE_ARRAY") else None
+    extremes = len(stats.min_raw) + len(stats.max_raw) if stats is not None and stats.has_min_max else 0
+    return parquet_column_bytes(chunk.physical_type, chunk.num_values, chunk.total_uncompressed_size, extremes)
+
+
+def _is_coded(chunks: Sequence[Any]) -> bool:
+    """Whether a column is mostly indexes, of four bytes at most, into dictionaries that are small."""
+
+    def mostly_indexes(chunk: Any) -> bool:
+        dictionary_bytes = chunk.data_page_offset - (chunk.dictionary_page_offset or chunk.data_page_offset)
+        coded = any("DICTIONARY" in name for name in chunk.encodings) and chunk.physical_type == "BYTE_ARRAY"
+        return coded and (
+            not dictionary_bytes or chunk.total_compressed_size - dictionary_bytes <= 4 * chunk.num_values
+        )
+
+    small = all(chunk.total_uncompressed_size <= 4 * chunk.num_values + _MOST_DICTIONARY_BYTES for chunk in chunks)
+    return small and any(map(mostly_indexes, chunks))
+
+
+def read_footer(file: File, partition_types: Mapping[str, Dense], known: dict[Any, StoredColumns]) -> Footer:
+    """`known` has the columns of the files before it, and gains this one's if they differ."""
+    if not file.size:
+        return Footer(StoredColumns(file, None, partition_types))
+    try:
+        reader, _ = open_reader(file)
+    except (pa.ArrowException, OSError):
+        magic.refuse_other_format(file, file.read(0, magic.HEAD_BYTES).tobytes(), "parquet")
+        raise
+    physical = [(column.path, column.physical_type) for column in _stored_schema(reader)]
+    key = digest(reader.schema_arrow.remove_metadata().serialize().to_pybytes(), repr(physical))
+    columns = known.get(key) or known.setdefault(key, StoredColumns(file, reader, partition_types))
+    groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
+
+    def is_mostly_absent(name: str) -> bool:
+        width, leaf = math.prod(columns.schema[name].shape), columns.leaves[name][0]
+        return any(2 * group.column(leaf).num_values < width * group.num_rows for group in groups)
+
+    return Footer(
+        columns,
+        [group.num_rows for group in groups],
+        [sum(weight_of(group.column(leaf)) for leaf in range(group.num_columns)) for group in groups],
+        [leaf for leaf in columns.text_leaves if _is_coded([group.column(leaf) for group in groups])],
+        set(filter(is_mostly_absent, columns.tensors)),
+    )
