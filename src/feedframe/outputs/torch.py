@@ -154,8 +154,9 @@ def _nest(leaf: Any, name: str) -> Any:
 
 def _jagged(values: Any, offsets: Any, lengths: np.ndarray) -> Any:
     bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())} if len(lengths) else _NO_LISTS
-    with _ONE_AT_A_TIME:
-        return sys.modules["torch"].nested.nested_tensor_from_jagged(values, offsets, **bounds)
+    torch = sys.modules["torch"]
+    with _ONE_AT_A_TIME, torch.inference_mode(values.is_inference()):  # it fails in any mode but that of its values
+        return torch.nested.nested_tensor_from_jagged(values, offsets, **bounds)
 
 
 _NO_LISTS = {"min_seqlen": 0, "max_seqlen": 0}
