@@ -121,7 +121,8 @@ def _convert(batch: Any, place: Callable[[Any], Any]) -> Any:
             if values is leaf.values:
                 return leaf
             has_lists = True
-            return _Lists(leaf, values, None if isinstance(leaf.values, RaggedArray) else tensor(leaf.offsets))
+            innermost = not isinstance(values, _Lists) and not values.is_nested
+            return _Lists(leaf, values, tensor(leaf.offsets) if innermost else None)
         if is_sparse(leaf):
             matrix = leaf.tocsr()
             arrays = map(tensor, (matrix.indptr, matrix.indices, matrix.data))
