@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from feedframe.outputs.nests import bytes_in
 from feedframe.schema import Schema
 
 
@@ -22,6 +23,11 @@ class OnCaller(NamedTuple):
 
     finish: Callable[[], Any]
     nbytes: int
+
+
+def rest_on_caller(batch: Any) -> OnCaller:
+    """The batch as it is, but a later `map` runs on the caller's thread: in order, and with that thread's settings."""
+    return batch if isinstance(batch, OnCaller) else OnCaller(lambda: batch, bytes_in(batch))
 
 
 class Converter(ABC):

@@ -13,7 +13,7 @@ import numpy as np
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import FeedframeError, SchemaError, reason_of, warn
 from feedframe.extras import require
-from feedframe.outputs.converter import Converter, Feeding, OnCaller
+from feedframe.outputs.converter import Converter, Feeding, OnCaller, rest_on_caller
 from feedframe.outputs.nests import bytes_in, is_sparse, map_leaves
 
 
@@ -72,16 +72,19 @@ class _CudaCopier:
         self._device = torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
         self._stream = _side_stream(self._device)
         self._users = {torch.cuda.default_stream(self._device), torch.cuda.current_stream(self._device)}
+        self._caller = threading.current_thread()
 
     def __call__(self, batch: Any) -> Any:
         import torch
 
         # For good: a thread starts on device 0, and going back to it after the copies would make a context there.
-        torch.cuda.set_device(self._device)
+        if threading.current_thread() is not self._caller:
+            torch.cuda.set_device(self._device)
         with torch.cuda.stream(self._stream):
             batch = _convert(batch, self._copy)
         self._stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
-        return batch
+        # A worker would queue a later map on the default stream, for which the caller's own does not wait.
+        return batch if len(self._users) == 1 else rest_on_caller(batch)
 
     def _copy(self, tensor: Any) -> Any:
         plain = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
