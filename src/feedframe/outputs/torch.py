@@ -87,8 +87,9 @@ class _CudaCopier:
         return batch if len(self._users) == 1 else rest_on_caller(batch)
 
     def _copy(self, tensor: Any) -> Any:
-        plain = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
-        moved = (tensor.pin_memory() if plain and tensor.is_cpu else tensor).to(self._device, non_blocking=True)
+        if tensor.is_cpu and tensor.layout == sys.modules["torch"].strided and not tensor.is_nested:
+            tensor = (tensor.contiguous() if 0 in tensor.stride() else tensor).pin_memory()  # expanded ones cannot be
+        moved = tensor.to(self._device, non_blocking=True)
         for part in _dense_parts(moved):
             for stream in self._users:
                 part.record_stream(stream)  # or its memory could be reused while they still read it
@@ -104,7 +105,9 @@ def _dense_parts(tensor: Any) -> list[Any]:
         return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
     if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
         return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
-    return [tensor.values(), tensor.offsets()] if tensor.layout == torch.jagged else [tensor]
+    if tensor.layout == torch.jagged:
+        return [part for part in (tensor.values(), tensor.offsets(), tensor.lengths()) if part is not None]
+    return [tensor.values() if tensor.is_nested else tensor]
 
 
 def _convert(batch: Any, place: Callable[[Any], Any]) -> Any:
@@ -128,8 +131,8 @@ def _convert(batch: Any, place: Callable[[Any], Any]) -> Any:
             return _Lists(leaf, values, tensor(leaf.offsets) if innermost else None)
         if is_sparse(leaf):
             matrix = leaf.tocsr()
-            arrays = map(tensor, (matrix.indptr, matrix.indices, matrix.data))
-            return torch.sparse_csr_tensor(*arrays, size=matrix.shape, check_invariants=False)
+            arrays = [tensor(array) for array in (matrix.indptr, matrix.indices, matrix.data)]
+            return torch.sparse_csr_tensor(*arrays, size=matrix.shape, device=arrays[0].device, check_invariants=False)
         return place(leaf) if isinstance(leaf, torch.Tensor) else leaf
 
     converted = map_leaves(convert, batch)
