@@ -18,16 +18,31 @@ _OBJECT_BYTES = 64  # of a Python string or an array, besides its content
 def map_leaves(convert: Callable[[Any, str], Any], batch: Any, name: str = "") -> Any:
     """convert(leaf, the nearest key) for each leaf."""
     if isinstance(batch, Mapping):
+        if not isinstance(batch, dict) and not _holds_arrays(batch):
+            return batch
         values = {key: map_leaves(convert, value, key) for key, value in batch.items()}
-        if isinstance(batch, dict) or not isinstance(batch, MutableMapping):
-            return values
-        same_kind = copy.copy(batch)  # a tokenizer's result has methods of its own
-        same_kind.update(values)
-        return same_kind
+        return values if isinstance(batch, dict) else _same_kind(batch, values)
     if isinstance(batch, tuple | list):
         items = [map_leaves(convert, item, name) for item in batch]
         return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
     return convert(batch, name)
+
+
+def _holds_arrays(batch: Any) -> bool:
+    if isinstance(batch, Mapping | tuple | list):
+        return any(map(_holds_arrays, batch.values() if isinstance(batch, Mapping) else batch))
+    return not isinstance(batch, str | bytes | int | float | None)
+
+
+def _same_kind(mapping: Any, values: dict[Any, Any]) -> Any:
+    """It may have methods of its own, as a tokenizer's result does."""
+    if isinstance(mapping, MutableMapping):
+        other = copy.copy(mapping)
+        other.update(values)
+        return other
+    with contextlib.suppress(TypeError):
+        return type(mapping)(values)
+    return values
 
 
 def bytes_in(batch: Any) -> int:
