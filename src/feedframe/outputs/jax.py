@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import DataError, SchemaError, reason_of
 from feedframe.extras import require
-from feedframe.outputs.converter import Converter, Feeding
-from feedframe.outputs.nests import is_sparse, map_leaves
+from feedframe.outputs.converter import Converter, Feeding, OnCaller, rest_on_caller
+from feedframe.outputs.nests import bytes_in, is_sparse, map_leaves
 from feedframe.schema import Dense
 
 
@@ -43,17 +42,24 @@ class ToArrays(Converter):
         import jax
 
         _register_ragged_array()
-        device, wide = jax.config.jax_default_device, jax.config.jax_enable_x64
+        device, wide, _ = callers = _thread_settings()
         spread = None if self._sharding is None else _Spreader(self._sharding, feeding)
 
         def convert(batch: Any) -> Any:
-            with contextlib.ExitStack() as settings:  # JAX's contexts hold only on the thread that entered them
-                settings.enter_context(jax.default_device(device))
-                if jax.config.jax_enable_x64 != wide:
-                    settings.enter_context(jax.enable_x64(wide))
-                return spread(batch) if spread else map_leaves(_convert, batch)
+            own = _thread_settings()
+            with jax.default_device(device), nullcontext() if own[1] == wide else jax.enable_x64(wide):
+                batch = spread(batch) if spread else map_leaves(_convert, batch)
+            return batch if own == callers else rest_on_caller(batch)
 
         return convert
+
+
+def _thread_settings() -> tuple[Any, bool, Any]:
+    """JAX's contexts hold only on the thread that entered them."""
+    import jax
+
+    mesh = getattr(jax.sharding, "get_abstract_mesh", lambda: None)()
+    return jax.config.jax_default_device, jax.config.jax_enable_x64, mesh
 
 
 def _narrowed(array: np.ndarray, name: str) -> np.ndarray:
@@ -132,9 +138,19 @@ class _Spreader:
         self._shapes: dict[int, tuple[int, ...]] = {}  # by the leaf's place in the batch
 
     def __call__(self, batch: Any) -> Any:
-        return map_leaves(partial(self._spread, itertools.count()), batch)
+        shapes: list[tuple[str, tuple[int, ...]]] = []
+        batch = map_leaves(partial(self._spread, shapes), batch)
+        # Also for a later map: every process must start its computations on global arrays in the same order.
+        return OnCaller(partial(self._checked, batch, shapes), bytes_in(batch) // self._ranks)
 
-    def _spread(self, places: itertools.count[int], leaf: Any, name: str) -> Any:
+    def _checked(self, batch: Any, shapes: list[tuple[str, tuple[int, ...]]]) -> Any:
+        """Batches come here in order, so the one that differs from the first is the one that raises."""
+        for place, (name, shape) in enumerate(shapes):
+            if (first := self._shapes.setdefault(place, shape)) != shape:
+                raise SchemaError(_not_fixed(name, f"has both {first} and {shape}"))
+        return batch
+
+    def _spread(self, shapes: list[tuple[str, tuple[int, ...]]], leaf: Any, name: str) -> Any:
         import jax
 
         if isinstance(leaf, RaggedArray) or is_sparse(leaf):
@@ -142,8 +158,7 @@ class _Spreader:
         leaf = np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf
         if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "biufc":
             return leaf
-        if (other := self._shapes.setdefault(next(places), leaf.shape)) != leaf.shape:
-            raise SchemaError(_not_fixed(name, f"has both {other} and {leaf.shape}"))
+        shapes.append((name, leaf.shape))
         array = _narrowed(leaf, name)
         try:
             shape = (len(array) * self._ranks, *array.shape[1:])
