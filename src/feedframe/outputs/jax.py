@@ -124,7 +124,11 @@ class _Spreader:
     """Makes global arrays of each process's rows. It needs no communication, so any thread may call it."""
 
     def __init__(self, sharding: Any, feeding: Feeding) -> None:
-        if feeding.shard != (needed := _shard_for(sharding)):
+        import jax
+
+        needed = _shard_for(sharding)
+        private = sharding.is_fully_addressable and jax.process_count() > 1  # no other process has a part in it
+        if feeding.shard != needed and not private:
             raise SchemaError(
                 f"This sharding needs shard={needed} in this process, and the loader has {feeding.shard}. Processes "
                 "that hold the same rows must have the same shard, and others must not."
