@@ -43,8 +43,8 @@ class ToTensors(Converter):
             raise SchemaError(f"{device!r} is not a device: {reason_of(error)}.") from None
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise SchemaError(f"to_torch({device!r}) needs CUDA, which this PyTorch cannot use.")
-        # A bare "cuda" is the device that is current now or, if none has been chosen yet, when a loop starts.
-        if self._device.type == "cuda" and self._device.index is None and torch.cuda.current_device():
+        # A bare "cuda" is the device that is current now or, if CUDA has not been used yet, when a loop starts.
+        if self._device.type == "cuda" and self._device.index is None and torch.cuda.is_initialized():
             self._device = torch.device("cuda", torch.cuda.current_device())
 
     def for_loop(self, feeding: Feeding) -> Callable[[Any], Any]:
