@@ -9,7 +9,7 @@ FUZZ_CXX ?= clang++
 FUZZ_LIMIT ?= -max_total_time=600
 FUZZ_TARGETS := framing example sequence tensor csv
 
-.PHONY: demo test lint bench fuzz packages
+.PHONY: demo test lint bench fuzz packages gpu
 
 demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
@@ -29,6 +29,12 @@ bench: $(VENV)/.group-bench
 packages: $(VENV)/.pip
 	$(INSTALL) build
 	$(BIN)/python .ci/packages.py $(PYTHONS)
+
+# With the torch that $(PYTHON) has already, whose environment is left as it is.
+gpu:
+	@$(PYTHON) gpu/present.py
+	$(PYTHON) -m pip install --quiet --upgrade --target build/gpu .
+	PYTHONPATH=build/gpu $(PYTHON) gpu/checks.py
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 
