@@ -71,16 +71,6 @@ def test_every_rank_refuses_an_empty_batch_before_the_first_step(rank):
         next(iter(counting(5).batches(1, shard=(rank, 4))))
 
 
-def test_auto_is_resolved_at_first_use(monkeypatch):
-    monkeypatch.delenv("RANK", raising=False)
-    loader = counting(6).batches(3, shard="auto")
-    with pytest.raises(ff.SchemaError, match="RANK and WORLD_SIZE"):
-        len(loader)
-    monkeypatch.setenv("RANK", "1")
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    assert ids_of(loader) == [[3, 4, 5]]
-
-
 def test_an_epoch_advances_as_its_last_batch_is_handed_over():
     loader = counting(100).filter(ff.col("id") < 30).batches(10, buffer=4096)
     assert [loader.epoch for _ in loader] == [0, 0, 1]

@@ -348,8 +348,8 @@ class Frame:
         epochs: how many one loop runs; None never ends.
         last: "short" keeps every row, "drop" gives only full batches, and "fill" adds filler and a column `valid`.
         pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
-        shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the environment. All ranks take the same
-            number of steps.
+        shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the launcher's variables; a process on
+            its own is rank 0 of 1. All ranks take the same number of steps.
         buffer: the memory for shuffling and prefetching, in bytes or as a size such as "1GiB".
         threads: by default the cores, up to 16. They never change the order.
 

@@ -18,8 +18,9 @@ from feedframe.execute import passes
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
+from feedframe.feed.ranks import Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
-from feedframe.feed.settings import Settings, find_shard
+from feedframe.feed.settings import Settings
 from feedframe.feed.state import from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
@@ -53,12 +54,8 @@ class Loader:
         self._warnings: set[str] = set()
         self._process = os.getpid()
         self._tracker = Tracker()
+        self._ranks = Ranks(settings.shard)
         torch.register_as_iterable(Loader)
-
-    @cached_property
-    def _shard(self) -> tuple[int, int]:
-        shard = self._settings.shard
-        return find_shard() if isinstance(shard, str) else shard or (0, 1)
 
     def __repr__(self) -> str:
         settings = self._settings
@@ -69,7 +66,10 @@ class Loader:
         settings = self._settings
         if settings.epochs is None:
             raise TypeError("A loader with epochs=None never ends, so it has no length.")
-        return settings.epochs * shares.step_count(self._rows(), self._shard[1], settings.size, settings.last)
+        return settings.epochs * self._epoch_steps(self._ranks.for_length())
+
+    def _epoch_steps(self, world_size: int) -> int:
+        return shares.step_count(self._rows(), world_size, self._settings.size, self._settings.last)
 
     def _rows(self) -> int:
         with Workers(self._settings.threads, self._tally.clock) as workers:
@@ -105,7 +105,7 @@ class Loader:
 
     def _run(self) -> Iterator[Any]:
         threads, tally, left = self._settings.threads, self._tally, perf_counter()
-        restarts = self._tracker.restarts
+        restarts, shard = self._tracker.restarts, self._ranks.now()
         if (start := self._tracker.begin_loop(self._settings.epochs)) is None:
             return
         if restarts < self._tracker.restarts == 2:
@@ -114,7 +114,7 @@ class Loader:
                 "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
             )
         with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as fetcher:
-            events = iter(self._executor(start, readers, pool, fetcher))
+            events = iter(self._executor(start, shard, readers, pool, fetcher))
             with closing(events), reusing_memory(self._settings.buffer // 2):
                 for made in self._tracked(events):
                     self._count(made)
@@ -142,19 +142,21 @@ class Loader:
             if made is not None:
                 yield made
 
-    def _executor(self, start: Position, readers: Workers, pool: Workers, fetcher: Workers) -> Executor:
+    def _executor(
+        self, start: Position, shard: tuple[int, int], readers: Workers, pool: Workers, fetcher: Workers
+    ) -> Executor:
         plan, settings = self._plan, self._settings
-        schedule = Schedule(plan, settings, self._shard, start, readers, lambda text: self._warn_once("mixing", text))
-        feeding = Feeding(self._shard, plan.schema, lambda: self._may_be_short(start))
+        schedule = Schedule(plan, settings, shard, start, readers, lambda text: self._warn_once("mixing", text))
+        feeding = Feeding(shard, plan.schema, lambda: self._may_be_short(start, shard[1]))
         maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, feeding, pool.clock)
         return Executor(schedule, maker, settings, pool, fetcher)
 
-    def _may_be_short(self, start: Position) -> bool:
+    def _may_be_short(self, start: Position, world_size: int) -> bool:
         settings = self._settings
         if settings.last == "fill" or self._plan.source.traits.skips_bad_rows:
             return settings.last != "fill"
         taken = sum(leg.world_size * leg.size * leg.steps for leg in start.legs)
-        return settings.last == "short" and math.gcd(self._rows(), taken) % (self._shard[1] * settings.size) > 0
+        return settings.last == "short" and math.gcd(self._rows(), taken) % (world_size * settings.size) > 0
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warnings:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
@@ -19,7 +17,7 @@ Auto = Literal["auto"]
 MOST_RANKS = 1 << 20
 
 
-def _check_shard(shard: Any) -> tuple[int, int]:
+def check_shard(shard: Any) -> tuple[int, int]:
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise SchemaError(f'shard must be (rank, world_size) or "auto", not {shard!r}.')
     world_size = check_integer("world_size", shard[1], 1, MOST_RANKS)
@@ -35,23 +33,6 @@ def _padding(pad: Any, schema: Schema) -> dict[str, Any]:
             raise SchemaError(f"Only ragged columns are padded, and {name!r} is {type_}.")
         values[name] = padding_value(value, item_of(type_).dtype)[()]
     return values
-
-
-def find_shard() -> tuple[int, int]:
-    """(rank, world size), from whatever this process has set up. It imports no framework."""
-    torch = sys.modules.get("torch.distributed")
-    if torch and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
-    jax = sys.modules.get("jax")
-    if jax and jax.distributed.is_initialized():
-        return jax.process_index(), jax.process_count()
-    rank, world_size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    if rank.isdecimal() and world_size.isdecimal():
-        return _check_shard((int(rank), int(world_size)))
-    raise SchemaError(
-        'shard="auto" found no ranks: neither torch.distributed nor jax.distributed is initialized, and RANK and '
-        "WORLD_SIZE are not both set. Start them before the first batch, or pass shard=(rank, world_size)."
-    )
 
 
 @dataclass(frozen=True)
@@ -83,6 +64,6 @@ class Settings:
             seed=check_integer("seed", self.seed, 0, 2**64 - 1),
             epochs=None if self.epochs is None else check_integer("epochs", self.epochs, 1),
             pad=pad,
-            shard=self.shard if self.shard is None or self.shard == "auto" else _check_shard(self.shard),
+            shard=self.shard if self.shard is None or self.shard == "auto" else check_shard(self.shard),
             threads=None if self.threads is None else check_integer("threads", self.threads, 1, 1024),
         )
