@@ -37,6 +37,10 @@ class Position:
     def steps(self) -> int:
         return sum(leg.steps for leg in self.legs)
 
+    @property
+    def within_loop(self) -> bool:
+        return bool(self.steps or self.lap)
+
 
 @dataclass
 class Loop:
@@ -81,13 +85,18 @@ class Tracker:
     | set_epoch to the one that it is in   | RESTORED, SPENT | RESTORED |
     | any other set_epoch; an epoch's end  | any             | OWN      |
     | a loop begins                        | SPENT           | OWN      |
+
+    A turn is what a trainer calls an epoch: one loop, which it may leave early.
     """
+
+    turn: int | None = None  # the latest that a trainer began
+    asked: int | None = None  # the epoch that set_epoch named, until anything else moves the origin or a loop begins
 
     def __init__(self) -> None:
         self._move_to(Position(), Phase.OWN)
 
     def _move_to(self, origin: Position, phase: Phase) -> None:
-        self.origin, self.phase = origin, phase
+        self.origin, self.phase, self.asked = origin, phase, None
         self.loop: Loop | None = None  # the latest; an older one that goes on moves nothing
         self.restarts = 0  # how often a loop has begun again where the one before it did
 
@@ -104,9 +113,47 @@ class Tracker:
             self._move_to(Position(epoch), Phase.OWN)
         else:
             self._move_to(origin, Phase.SPENT if origin.finished and epoch == origin.epoch else Phase.RESTORED)
+        self.asked = epoch
+
+    def first_epoch_of(self, turn: int, epochs: int | None) -> int:
+        """What to give `set_epoch` for that turn: its first epoch, or that of a position restored in it."""
+        origin, first = self.origin, turn * (epochs or 1)
+        if self.phase is Phase.OWN or (origin.epoch - origin.lap if epochs else 0) != first:
+            return first
+        return origin.epoch + (origin.finished and (epochs is None or origin.onward(epochs).within_loop))
+
+    def begin_turn(self, turn: int, epochs: int | None) -> None:
+        """It never moves back: the loader may be ahead of a trainer's count, from a state or from earlier loops."""
+        last, self.turn = self.turn, turn
+        if last is not None and turn > last:
+            self.leave_loop(epochs)
+        elif turn != last and self.epoch < turn * (epochs or 1):
+            self._move_to(Position(turn * (epochs or 1)), Phase.OWN)
+
+    def leave_loop(self, epochs: int | None, *, rest: bool = False) -> None:
+        """Moves past a loop that is unfinished, or to where an endless one was left. With `rest`, the next is empty."""
+        reached = self.loop.position(self.loop.steps, epochs) if self.loop else self.origin
+        if epochs and (start := reached.onward(epochs)).within_loop:
+            reached = Position(start.epoch - start.lap + epochs)
+        self._move_to(reached, Phase.SPENT if rest else Phase.OWN)
+
+    def skip(self, start: Position, steps: int, leg: Leg, epochs: int | None) -> Position | None:
+        """Where a loop from `start` is after `steps`; None if that ends it. `leg` is a whole epoch.
+
+        A restored position has counted those steps already.
+        """
+        restored_at_end = self.phase is Phase.RESTORED and self.origin.finished
+        if start.within_loop or not leg.steps or (restored_at_end and epochs is None):
+            return start
+        if epochs and steps >= epochs * leg.steps:
+            self._move_to(self.origin if restored_at_end else Position(start.epoch + epochs), Phase.OWN)
+            return None
+        whole = Loop(start.entering(leg._replace(steps=0)), first_epoch_steps=leg.steps, later_epoch_steps=leg.steps)
+        return whole.position(steps, epochs).onward(epochs)
 
     def begin_loop(self, epochs: int | None) -> Position | None:
         """Where it starts; None if it has no batches."""
+        self.asked = None
         if self.phase is Phase.SPENT:
             self._move_to(self.origin, Phase.OWN)
             return None
