@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,11 @@ from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
 from feedframe.execute import passes
+from feedframe.feed import trainers, wrappers
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
-from feedframe.feed.ranks import Ranks
+from feedframe.feed.ranks import ALONE, Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import from_state, to_state
@@ -55,7 +56,7 @@ class Loader:
         self._process = os.getpid()
         self._tracker = Tracker()
         self._ranks = Ranks(settings.shard)
-        torch.register_as_iterable(Loader)
+        wrappers.register_as_iterable(Loader)
 
     def __repr__(self) -> str:
         settings = self._settings
@@ -91,22 +92,46 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop run `epoch`: from its start, or from a position that was restored in it.
 
+        Going back before a restored position warns.
+
         >>> loader = ff.read_csv("houses.csv").batches(32, shuffle=True)
         >>> first = next(iter(loader))["area"]
         >>> loader.set_epoch(5)
         >>> loader.epoch, np.array_equal(next(iter(loader))["area"], first)
         (5, False)
         """
-        self._tracker.set_epoch(check_integer("epoch", epoch, 0))
+        tracker, epoch = self._tracker, check_integer("epoch", epoch, 0)
+        if tracker.phase is not Phase.OWN and epoch < tracker.origin.epoch:
+            warn(
+                f"set_epoch({epoch}) discards the position that was restored in epoch {tracker.origin.epoch}. Count "
+                "epochs from loader.epoch, and give Accelerate loader.to_dataloader()."
+            )
+        tracker.set_epoch(epoch)
+
+    @property
+    def batch_sampler(self) -> trainers.Turns:
+        """What Lightning tells of each epoch that it begins. Programs call `set_epoch`.
+
+        >>> loader = ff.read_csv("houses.csv").batches(32, shuffle=True)
+        >>> loader.batch_sampler.sampler.set_epoch(2)
+        >>> loader.epoch
+        2
+        """
+        return trainers.Turns(self)
 
     def __iter__(self) -> Iterator[Any]:
-        torch.refuse_workers(copied=self._process != os.getpid(), sharded=isinstance(self._settings.shard, tuple))
+        self._check_callers()
         return self._run()
 
-    def _run(self) -> Iterator[Any]:
+    def _check_callers(self) -> None:
+        wrappers.refuse_workers(copied=self._process != os.getpid(), sharded=isinstance(self._settings.shard, tuple))
+        if complaint := wrappers.complaint(self):
+            self._warn_once("wrapper", complaint)
+
+    def _run(self, skip: int = 0) -> Iterator[Any]:
         threads, tally, left = self._settings.threads, self._tally, perf_counter()
         restarts, shard = self._tracker.restarts, self._ranks.now()
-        if (start := self._tracker.begin_loop(self._settings.epochs)) is None:
+        if (start := self._begin(skip, shard[1])) is None:
             return
         if restarts < self._tracker.restarts == 2:
             warn(
@@ -123,6 +148,14 @@ class Loader:
                     yield made.batch
                     left = perf_counter()
                     tally.trained += left - handed
+
+    def _begin(self, skip: int, world_size: int) -> Position | None:
+        settings = self._settings
+        start = self._tracker.begin_loop(settings.epochs)
+        if start is None or not skip:
+            return start
+        leg = shares.Leg(world_size, settings.size, settings.last, self._epoch_steps(world_size))
+        return self._tracker.skip(start, skip, leg, settings.epochs)
 
     def _tracked(self, events: Iterator[tuple[Made, bool] | EpochStart | EpochEnd]) -> Iterator[Made]:
         """The batches. The position is past each by the time that it is handed over."""
@@ -196,7 +229,9 @@ class Loader:
         """
         loop = self._tracker.loop
         handed = loop.steps if loop else 0
-        steps = handed if steps is None else check_integer("steps, which counts this loop's batches,", steps, 0, handed)
+        if steps is None:
+            steps = max(0, handed - trainers.held_by_lightning())
+        steps = check_integer("steps, which counts this loop's batches,", steps, 0, handed)
         position = loop.position(steps, self._settings.epochs) if loop else self._tracker.origin
         return to_state(position, self._identity)
 
@@ -214,7 +249,10 @@ class Loader:
         """
         if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
             state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
-        self._tracker.restore(from_state(state, self._identity))
+        position, asked = from_state(state, self._identity), self._tracker.asked
+        self._tracker.restore(position)
+        if asked is not None and asked >= position.epoch and wrappers.loads_late():
+            self._tracker.set_epoch(asked)
 
     def stats(self) -> dict[str, Any]:
         """What this loader has done so far, over all its loops.
@@ -258,7 +296,7 @@ class Loader:
         {'x': tensor([1, 2])}
         """
         converter = torch.ToTensors(device)
-        torch.register_as_iterable(Loader)
+        wrappers.register_as_iterable(Loader)
         return self._with(converter)
 
     def to_jax(self, sharding: Sharding | None = None) -> Loader:
@@ -284,12 +322,19 @@ class Loader:
         """
         settings = self._settings
         start = self._tracker.origin.onward(settings.epochs)
-        whole = not (start.steps or start.lap or self._tracker.phase is Phase.SPENT)  # or the first pass is shorter
+        whole = not (start.within_loop or self._tracker.phase is Phase.SPENT)  # or the first pass is shorter
         length = -1 if settings.epochs is None else len(self) if whole else None
-        if not self._mappers:
+        if self._mappers:
+            probe = self._probe()
+            probe._tracker = Tracker()
+            signature = tensorflow.signature_of_batches(probe, padded=bool(settings.pad))
+        else:
             signature = tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last)
-            return tensorflow.dataset(self, signature, length)
+        sharded = settings.shard not in (None, ALONE)
+        return tensorflow.dataset(partial(trainers.loop_for, self), signature, length, sharded=sharded)
+
+    def _probe(self) -> Loader:
+        """A copy to peek at, which leaves the warnings to this one."""
         probe = self._with()
-        probe._tracker = Tracker()
-        probe._warnings = {"mixing", "skipped"}
-        return tensorflow.dataset(self, tensorflow.signature_of_batches(probe, padded=bool(settings.pad)), length)
+        probe._warnings = {"mixing", "skipped", "wrapper"}
+        return probe

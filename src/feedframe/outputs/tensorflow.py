@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -89,18 +90,26 @@ def _converted(batch: Any) -> Any:
     return as_tuples(map_leaves(_convert, batch))
 
 
-def dataset(loader: Iterable[Any], signature: Any, length: int | None) -> Any:
-    """`length` is -1 for endless, and None for unknown."""
+def dataset(
+    loader: Iterable[Any] | Callable[[Any], Iterable[Any]], signature: Any, length: int | None, *, sharded: bool = False
+) -> Any:
+    """`loader` may be a function from the dataset to one pass. `length` is -1 for endless, and None for unknown."""
     tf = require("tensorflow")
 
     dtypes = [spec.dtype for spec in tf.nest.flatten(signature)]
 
     def batches() -> Iterator[Any]:
-        for batch in map(_converted, loader):
+        for batch in map(_converted, loader(itself()) if callable(loader) else loader):
             for leaf, dtype in zip(tf.nest.flatten(batch), dtypes):  # tf.data would cast it without a word
                 if (found := _dtype(leaf.dtype) if isinstance(leaf, np.ndarray) else _tensor(leaf).dtype) != dtype:
                     raise DataError(f"The mapped function returned {found.name} where it first returned {dtype.name}.")
             yield batch
 
     data = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    itself = weakref.ref(data)
+    options = tf.data.Options()
+    options.experimental_warm_start = False  # Keras makes iterators that it never reads, and each would run a loop
+    if sharded:
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    data = data.with_options(options)
     return data if length is None else data.apply(tf.data.experimental.assert_cardinality(length))
