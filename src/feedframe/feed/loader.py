@@ -15,6 +15,7 @@ from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
 from feedframe.execute import passes
+from feedframe.extras import require
 from feedframe.feed import trainers, wrappers
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.executor import Executor
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from jax.sharding import Sharding
     from torch import device as Device
+    from torch.utils.data import DataLoader
 
 
 class Loader:
@@ -298,6 +300,24 @@ class Loader:
         converter = torch.ToTensors(device)
         wrappers.register_as_iterable(Loader)
         return self._with(converter)
+
+    def to_dataloader(self) -> DataLoader:
+        """A torch DataLoader that runs this loader, for Accelerate and Transformers' Trainer.
+
+        They do not shard it again, and skip through it by position. Its batches are tensors: on the CPU, unless
+        `to_torch` has placed them. It has `set_epoch`, `state_dict` and `load_state_dict`, which act on this loader.
+
+        >>> list(ff.from_arrays({"x": [1, 2, 3]}).batches(2).to_dataloader())
+        [{'x': tensor([1, 2])}, {'x': tensor([3])}]
+        """
+        require("torch")
+        from feedframe.feed.dataloader import FeedDataLoader
+
+        if any(isinstance(mapper, Converter) for mapper in self._mappers):
+            return FeedDataLoader(self)
+        tensors = self.to_torch()
+        tensors._tracker, tensors._tally = self._tracker, self._tally
+        return FeedDataLoader(tensors)
 
     def to_jax(self, sharding: Sharding | None = None) -> Loader:
         """A new loader of JAX arrays. Text and dates stay in NumPy arrays.
