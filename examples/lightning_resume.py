@@ -27,7 +27,7 @@ class Regression(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
     def train_dataloader(self):
-        return frame.batches(50, shuffle=True).to_torch()  # with several devices, add shard="auto"
+        return frame.batches(50, shuffle=True, shard="auto").to_torch()
 
 
 quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}

@@ -17,7 +17,9 @@ def blocks(page, language):
 
 
 @every_page
-def test_the_examples_run(page, example_files, request):
+def test_the_examples_run(page, example_files, request, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
     if page.name == "spark.md":
         request.getfixturevalue("spark")
     names = {}
