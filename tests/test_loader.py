@@ -1,5 +1,6 @@
 """Epochs, states, ranks and mapping."""
 
+import copy
 import os
 import threading
 import time
@@ -107,6 +108,12 @@ def restored(state, **options):
     loader = shuffled(**options)
     loader.load_state_dict(state)
     return loader
+
+
+def test_a_copy_has_a_position_of_its_own():
+    loader = shuffled()
+    twin = copy.copy(loader)
+    assert ids_of(twin) == epoch(0) and (twin.epoch, loader.epoch) == (1, 0)
 
 
 def test_save_restore_save_restore():

@@ -60,6 +60,12 @@ class Loader:
         self._ranks = Ranks(settings.shard)
         wrappers.register_as_iterable(Loader)
 
+    def __copy__(self) -> Loader:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _tracker=copy.copy(self._tracker))
+        other._tracker.loop = copy.copy(self._tracker.loop)
+        return other
+
     def __repr__(self) -> str:
         settings = self._settings
         return f"<Loader of {self._plan.source}: size={settings.size}, shuffle={settings.shuffle}, epoch={self.epoch}>"
@@ -272,7 +278,6 @@ class Loader:
     def _with(self, *mappers: Mapper | Converter) -> Loader:
         other = copy.copy(self)
         other._mappers, other._tally, other._warnings = (*self._mappers, *mappers), Tally(), set()
-        other._tracker = copy.copy(self._tracker)
         other._tracker.loop = None
         return other
 
