@@ -11,27 +11,10 @@ from typing import Any
 import numpy as np
 
 from feedframe.columns.ragged import RaggedArray
-from feedframe.errors import FeedframeError, SchemaError, reason_of, warn
+from feedframe.errors import SchemaError, reason_of
 from feedframe.extras import require
 from feedframe.outputs.converter import Converter, Feeding, OnCaller, rest_on_caller
 from feedframe.outputs.nests import bytes_in, is_sparse, map_leaves
-
-
-def register_as_iterable(loader_class: type) -> None:
-    """So that a DataLoader iterates a Loader rather than indexing it."""
-    if data := sys.modules.get("torch.utils.data"):
-        data.IterableDataset.register(loader_class)
-
-
-def refuse_workers(*, copied: bool, sharded: bool) -> None:
-    """Every worker of a DataLoader would deliver all rows, unless it made a sharded loader of its own."""
-    data = sys.modules.get("torch.utils.data")
-    if not data or not (worker := data.get_worker_info()) or (sharded and not copied):
-        return
-    advice = "A Loader has its own threads: iterate it directly, or pass num_workers=0 and batch_size=None."
-    if worker.num_workers > 1:
-        raise FeedframeError(f"Each of the DataLoader's {worker.num_workers} workers would deliver every row. {advice}")
-    warn(f"A DataLoader's worker runs a copy of the loader, so its epoch and its state do not advance. {advice}")
 
 
 class ToTensors(Converter):
