@@ -38,8 +38,10 @@ class ChunkSizer:
         """Of the batches with these running weights: one, until something has been measured."""
         growth, count = max(self._growths.copy(), default=None), 1
         if growth is not None:
-            fitting = int(totals.searchsorted(totals[0] + self._chunk_bytes / max(1.0, growth), "right")) - 1
-            count = max(1, min(fitting, self._most_batches or _MOST_BATCHES * calls))
+            end = totals[0] + self._chunk_bytes / max(1.0, growth)
+            over = min(int(totals.searchsorted(end)), len(totals) - 1)
+            nearest = over if totals[over] - end < end - totals[over - 1] else over - 1
+            count = max(1, min(nearest, self._most_batches or _MOST_BATCHES * calls))
         made_bytes = (totals[count] - totals[0]) * (1.0 if growth is None else growth)
         self.depth = min(self._most_depth, max(self._threads, int(self._room / (made_bytes + 1))))
         return count
