@@ -150,6 +150,22 @@ def test_frames_that_extend_a_counted_one_do_not_filter_again():
     assert CALLS["filter"] == 1000
 
 
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        (lambda frame: frame.head(5).count(), 5),
+        (lambda frame: repr(frame.with_index()).split()[-3:-1], ["4", "4000"]),
+        (lambda frame: frame.with_index().head(3).filter(col("index") > 0).collect()["id"].tolist(), [1000, 2000]),
+        (lambda frame: ids_of(frame.head(4).batches(2, shard=(1, 2))), [[2000, 3000]]),
+        (lambda frame: ff.concat([frame, frame]).with_index().head(2).locate(1).row, 1000),
+    ],
+)
+def test_a_later_limit_ends_the_pass_over_a_filter(use, expected):
+    frame = counting(3_000_000).filter(counted(col("id"), "filter") % 1000 == 0)
+    assert use(frame) == expected and CALLS["filter"] < 50_000
+    assert frame.count() == frame.with_index().collect()["index"][-1] + 1 == 3000
+
+
 def test_what_columns_share_is_bound_and_computed_once():
     shared = counted(col("id") * 2, "shared")
     frame = counting().select(a=shared + 1, b=shared, c=ff.stack([shared, shared - 1]), twin=shared)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from feedframe import cache
 from feedframe.columns.rows import reusing_memory
+from feedframe.digest import digest
 from feedframe.execute.prepared import Prepared
 from feedframe.execute.selection import Selection, SelectionBuilder
 from feedframe.execute.windows import WindowReader
@@ -19,55 +22,89 @@ from feedframe.progress import Progress
 from feedframe.sources.reads import STREAM_BYTES
 from feedframe.workers import Workers
 
+
+class _Found(NamedTuple):
+    selection: Selection
+    stop: float  # the stored row up to which it is known
+
+
 # A step belongs to one plan and to those that extend it, so they share what was found for as long as it lives.
 _STOPS: WeakKeyDictionary[Step, int] = WeakKeyDictionary()
-_SELECTIONS: WeakKeyDictionary[Step, Selection] = WeakKeyDictionary()
+_SELECTIONS: WeakKeyDictionary[Step, _Found] = WeakKeyDictionary()
 
 
 def prepare(plan: Plan, workers: Workers, *, counted: bool = False) -> Prepared:
-    """Runs only the passes that the steps need; with `counted`, also the one that `Prepared.selection` does."""
-    known = {number: _SELECTIONS[step] for number, step in enumerate(plan.steps) if step in _SELECTIONS}
-    prepared = Prepared(replace(plan, source=plan.source.prepare(workers)), {}, known)
+    """Runs only the passes that the steps need; with `counted`, also the one that `Prepared.selection` does.
+
+    Limits come first, so that the other passes end where they do.
+    """
+    prepared = Prepared(replace(plan, source=plan.source.prepare(workers)))
     for number, step in enumerate(plan.steps):
-        if step.counts_rows:
-            prepared = _selecting(prepared, plan.upto(number).last_filter, workers)
         if step.most_rows is not None:
             if step not in _STOPS:
                 _STOPS[step] = _stop_after(prepared.upto(number), step.most_rows, workers)
             prepared = replace(prepared, stops={**prepared.stops, number: _STOPS[step]})
+    prepared = _counting(prepared, len(plan.steps), workers)
     return _selecting(prepared, plan.last_filter, workers) if counted else prepared
+
+
+def _reach(prepared: Prepared) -> float:
+    return math.inf if prepared.stop is None else prepared.stop
+
+
+def _counting(prepared: Prepared, steps: int, workers: Workers) -> Prepared:
+    """With what is known already, and what those of the first `steps` that count rows need."""
+    plan = prepared.plan
+    found = {number: _SELECTIONS[step] for number, step in enumerate(plan.steps) if step in _SELECTIONS}
+    known = {number: each.selection for number, each in found.items() if each.stop >= _reach(prepared)}
+    prepared = replace(prepared, selections=known)
+    for number, step in enumerate(plan.steps[:steps]):
+        if step.counts_rows:
+            prepared = _selecting(prepared, plan.upto(number).last_filter, workers)
+    return prepared
+
+
+def _sift(prepared: Prepared, workers: Workers, most_kept: float = math.inf) -> tuple[bytes, int]:
+    """The bitmap of the rows that are kept, and the stored row where it ends: at the plan's end or `most_kept`."""
+    reader, builder, stop = WindowReader(prepared, [], DEFAULT_BLOCK_SIZE, workers), SelectionBuilder(), 0
+    with Progress("Filtering") as bar, reusing_memory(STREAM_BYTES):
+        for window in reader.stream(STREAM_BYTES):
+            positions, mask = reader.positions(window), np.zeros(len(window.numbers), bool)
+            mask[positions] = True
+            if enough := len(positions) >= most_kept:
+                mask = mask[: positions[int(most_kept) - 1] + 1]
+            builder.add(mask)
+            bar.advance(len(mask))
+            stop, most_kept = stop + len(mask), most_kept - len(positions)
+            if enough:
+                break
+    return builder.finish(), stop
 
 
 def _stop_after(prepared: Prepared, rows: int, workers: Workers) -> int:
     """The stored row before which the plan gives `rows` rows, or all it has."""
-    if prepared.plan.last_filter is None or rows == 0:
+    if (last := prepared.plan.last_filter) is None or rows == 0:
         return rows
-    reader, stop = WindowReader(prepared, [], DEFAULT_BLOCK_SIZE, workers), 0
-    for window in reader.stream(STREAM_BYTES):
-        positions = reader.positions(window)
-        if len(positions) >= rows:
-            return stop + int(positions[rows - 1]) + 1
-        rows, stop = rows - len(positions), stop + len(window.numbers)
+    bitmap, stop = _sift(_counting(prepared, last + 1, workers), workers, rows)
+    _remember(prepared.plan.steps[last], _Found(Selection(bitmap), stop))
     return stop
 
 
+def _remember(step: Step, found: _Found) -> None:
+    if step not in _SELECTIONS or _SELECTIONS[step].stop < found.stop:
+        _SELECTIONS[step] = found
+
+
 def _selecting(prepared: Prepared, number: int | None, workers: Workers) -> Prepared:
-    """With the rows that are left after that step."""
+    """With the rows that are left after that step, as far as the whole plan reads."""
     if number is None or number in prepared.selections:
         return prepared
-    head = prepared.upto(number + 1)
+    head = replace(prepared.upto(number + 1), stops=prepared.stops)
 
     def build() -> bytes:
-        reader, builder = WindowReader(head, [], DEFAULT_BLOCK_SIZE, workers), SelectionBuilder()
-        with Progress("Filtering") as bar, reusing_memory(STREAM_BYTES):
-            for window in reader.stream(STREAM_BYTES):
-                mask = np.zeros(len(window.numbers), bool)
-                mask[reader.positions(window)] = True
-                builder.add(mask)
-                bar.advance(len(mask))
-        return builder.finish()
+        return _sift(head, workers)[0]
 
     key = head.plan.cache_key()
-    selection = Selection(cache.cached(f"filter-{key}", build, workers.check_open) if key else build())
-    _SELECTIONS[head.plan.steps[-1]] = selection
-    return replace(prepared, selections={**prepared.selections, number: selection})
+    bitmap = cache.cached(f"filter-{digest(key, head.stop)}", build, workers.check_open) if key else build()
+    _remember(head.plan.steps[-1], found := _Found(Selection(bitmap), _reach(head)))
+    return replace(prepared, selections={**prepared.selections, number: found.selection})

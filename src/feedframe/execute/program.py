@@ -8,15 +8,14 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from feedframe.columns.parts import Columns
+from feedframe.columns.parts import Column, Columns, to_parts
 from feedframe.columns.sizes import Sizes, fixed_bytes
 from feedframe.errors import BadRows, DataError, Fault, describe_fault
 from feedframe.execute.prepared import Prepared
-from feedframe.execute.selection import Selection
 from feedframe.expr.binding import Bound, Evaluator, footprint
 from feedframe.expr.context import Occasion, RowContext
 from feedframe.plan.steps import Apply
-from feedframe.schema import ColumnType, depth_of
+from feedframe.schema import ColumnType, Dense, depth_of
 from feedframe.sources.contract import Locator, Rows
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock
@@ -31,10 +30,13 @@ class Window(NamedTuple):
     numbers: RowNumbers  # of the rows before the plan's stop, which are the first of `rows`
     occasion: Occasion = Occasion()
 
-    def context(self, positions: np.ndarray, selection: Selection | None) -> RowContext:
-        """`selection` is the rows that reach the step, if some do not."""
+    def context(self, positions: np.ndarray, prepared: Prepared, step: int) -> RowContext:
         stored = partial(self.numbers.at, positions)
-        ordinals = stored if selection is None else lambda: selection.kept_before(stored())
+
+        def ordinals() -> np.ndarray:
+            selection = prepared.upto(step).selection
+            return stored() if selection is None else selection.kept_before(stored())
+
         return RowContext(len(positions), self.occasion, stored, ordinals)
 
 
@@ -52,19 +54,18 @@ class Chunk(NamedTuple, Generic[T]):
 class Program:
     def __init__(self, prepared: Prepared, outputs: Sequence[str], clock: Clock, then: Sequence[Bound] = ()) -> None:
         """`then` is what the caller goes on to compute from each chunk."""
-        plan = prepared.plan
+        plan, self._prepared = prepared.plan, prepared
         self._skips, self._clock, self._outputs = plan.source.traits.skips_bad_rows, clock, list(outputs)
         needed = plan.inputs(outputs)
         self.inputs = list(needed[0])
-        self._stages: list[tuple[Apply, Selection | None]] = []
+        self._stages: list[tuple[Apply, int]] = []  # with the number of its step
         expressions = list(then)
         for number, step in enumerate(plan.steps):
             expressions += step.expressions(needed[number])
-            selection = prepared.upto(number).selection if step.counts_rows else None
             if step.condition and self._skips:
-                self._stages.append((partial(_judging_again, Evaluator([step.condition])), selection))
+                self._stages.append((partial(_judging_again, Evaluator([step.condition])), number))
             if apply := step.compile(needed[number]):
-                self._stages.append((apply, selection))
+                self._stages.append((apply, number))
         types = [plan.schema[name] for name in outputs]
         decoded = plan.source.schema if self._skips else self.inputs
         stored = [type_ for name in decoded if isinstance(type_ := plan.source.schema[name], ColumnType)]
@@ -97,8 +98,8 @@ class Program:
         with self._clock.timing("decode"):
             columns = window.rows.take(positions, self.inputs, window.occasion)
         with self._clock.timing("compute"):
-            for apply, selection in self._stages:
-                columns = apply(columns, window.context(positions, selection))
+            for apply, step in self._stages:
+                columns = apply(columns, window.context(positions, self._prepared, step))
         return {name: columns[name] for name in self._outputs}
 
     def chunk(self, window: Window, positions: np.ndarray, finish: Callable[[Columns, np.ndarray], T]) -> Chunk[T]:
@@ -127,8 +128,18 @@ class Program:
         return Chunk(value, len(slots), Skipped(np.array(skipped), [reasons[slot] for slot in skipped]))
 
 
+def as_mask(answers: Column) -> np.ndarray:
+    """Where a condition is true, and so not null."""
+    parts = to_parts(answers, Dense(bool))
+    return parts.values if parts.known is None else parts.values & parts.known
+
+
 def _judging_again(condition: Evaluator, columns: Columns, context: RowContext) -> Columns:
-    condition(columns, context)
+    """A row that the filter could not judge has kept its slot. If it can be judged by now, it may not pass."""
+    if not (passed := as_mask(condition(columns, context)[0])).all():
+        raise BadRows.at(
+            np.flatnonzero(~passed), "it could not be read when the rows were counted, and fails a filter."
+        )
     return columns
 
 

@@ -8,12 +8,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from feedframe.columns.parts import Column, Columns, both_known, to_parts
+from feedframe.columns.parts import Column, Columns
 from feedframe.execute.prepared import Prepared
-from feedframe.execute.program import Program, Window
+from feedframe.execute.program import Program, Window, as_mask
 from feedframe.expr.binding import Bound, Evaluator
 from feedframe.order.blocks import BlockTable
-from feedframe.schema import Dense
 from feedframe.sources.contract import Load
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock, Workers
@@ -24,16 +23,14 @@ class _Sieve:
 
     def __init__(self, before: Prepared, condition: Bound) -> None:
         self.program, self._evaluate = Program(before, condition.inputs, Clock(), [condition]), Evaluator([condition])
-        self._selection = before.selection if condition.counts_rows else None
+        self._before = before
 
     def passing(self, window: Window, positions: np.ndarray) -> np.ndarray:
         def judge(columns: Columns, judged: np.ndarray) -> Column:
-            return self._evaluate(columns, window.context(judged, self._selection))[0]
+            return self._evaluate(columns, window.context(judged, self._before, len(self._before.plan.steps)))[0]
 
         chunk = self.program.chunk(window, positions, judge)
-        answer = to_parts(chunk.value, Dense(bool))
-        mask = both_known(answer.values, answer.known)
-        assert mask is not None
+        mask = as_mask(chunk.value)
         if chunk.skipped is not None:  # a bad row keeps its slot
             slots = chunk.skipped.slots
             mask = np.insert(mask, slots - np.arange(len(slots)), True)
