@@ -28,8 +28,8 @@ class Memory(RandomAccessSource):
     def fingerprint(self) -> str:
         sample = take(self._columns, np.array(spread_sample(self.count, 16), np.int64))
         contents = []
-        for name, column in sample.items():
-            parts = to_parts(column, self.schema[name])
+        for name in sorted(self._columns, key=lambda name: not isinstance(sample[name], np.ndarray)):  # as released
+            parts = to_parts(sample[name], self.schema[name])
             if not isinstance(parts.values, np.ndarray):
                 contents.append(flat_arrow(parts).to_pylist())
             else:
