@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pytest
 from scripts import run_code
-from sources import flat, ids_of
+from sources import Counting, flat, ids_of
 
 import feedframe as ff
 
@@ -177,6 +177,28 @@ def test_a_state_and_its_order_each_have_a_version(field, message):
     assert ids_of(restored(state_after(3) | {field: 1})) == epoch(0)[3:]
     with pytest.raises(ff.SchemaError, match=f"{message}.*Upgrade"):
         restored(state_after(3) | {field: 99})
+
+
+@pytest.mark.parametrize("change", [{"lanes": 3}, {"nbytes": [50] * 100}, {"continues": [False] * 100}])
+def test_a_state_is_refused_once_the_blocks_differ(change):
+    class Runs(Counting):
+        def __init__(self, **changes):
+            super().__init__()
+            self.table = {"rows": [10] * 100, "nbytes": [120] * 100, "continues": np.arange(100) % 10 > 0} | changes
+
+        def blocks(self, size):
+            return ff.Blocks(**self.table)
+
+        def fingerprint(self):
+            return "always the same"
+
+    first, same, other = (ff.from_source(Runs(**c)).batches(10, shuffle=True, buffer=15_000) for c in ({}, {}, change))
+    with warnings.catch_warnings(action="ignore"):
+        seen = ids_of(islice(first, 7))
+        same.load_state_dict(first.state_dict())
+        assert sorted(flat(seen + ids_of(same))) == list(range(1000))
+    with pytest.raises(ff.SchemaError, match="other blocks"):
+        other.load_state_dict(first.state_dict())
 
 
 def test_a_state_for_files_of_the_same_size_is_refused(tmp_path):

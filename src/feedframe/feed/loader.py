@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
+from feedframe.digest import digest
 from feedframe.errors import SchemaError, warn
 from feedframe.execute import passes
+from feedframe.execute.preparing import prepare
 from feedframe.extras import require
 from feedframe.feed import trainers, wrappers
 from feedframe.feed.batching import BatchMaker, Made, Mapper
@@ -23,7 +25,7 @@ from feedframe.feed.position import Phase, Position, Tracker
 from feedframe.feed.ranks import ALONE, Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
 from feedframe.feed.settings import Settings
-from feedframe.feed.state import from_state, to_state
+from feedframe.feed.state import check_blocks, from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.order.blocks import block_size
@@ -223,6 +225,12 @@ class Loader:
         data = {"data": self._plan.source.fingerprint(), "plan": self._plan.fingerprint()}
         return {**data, "shuffle": settings.shuffle, **order}
 
+    @cached_property
+    def _blocks(self) -> str:
+        with Workers(self._settings.threads, self._tally.clock) as workers:
+            table = prepare(self._plan, workers).block_table(block_size(self._settings.buffer), workers)
+        return digest(table.rows, table.nbytes, table.continues, table.lanes if table.continues.any() else None)
+
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.
 
@@ -241,7 +249,8 @@ class Loader:
             steps = max(0, handed - trainers.held_by_lightning())
         steps = check_integer("steps, which counts this loop's batches,", steps, 0, handed)
         position = loop.position(steps, self._settings.epochs) if loop else self._tracker.origin
-        return to_state(position, self._identity)
+        within_order = self._settings.shuffle and position.steps
+        return to_state(position, self._identity | ({"blocks": self._blocks} if within_order else {}))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop continue from a saved `state`, with any number of ranks and any batch size.
@@ -258,6 +267,7 @@ class Loader:
         if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
             state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
         position, asked = from_state(state, self._identity), self._tracker.asked
+        check_blocks(state, lambda: self._blocks)
         self._tracker.restore(position)
         if asked is not None and asked >= position.epoch and wrappers.loads_late():
             self._tracker.set_epoch(asked)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 from feedframe import order
@@ -16,6 +16,7 @@ VERSION = 1  # of the fields below. The order that they are a position in has it
 
 _MEANINGS = {
     "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
+    "blocks": "the data is now cut into other blocks, and so comes in another order",
     "plan": "it was saved for another plan (the columns, expressions, filters or limits differ)",
 }
 
@@ -52,6 +53,12 @@ def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
     if differences:
         raise SchemaError(f"The state does not fit this loader: {'; '.join(differences)}.")
     return position
+
+
+def check_blocks(state: Mapping[str, Any], blocks: Callable[[], str]) -> None:
+    """Only a state from within a shuffled epoch has them, and none of the first release."""
+    if "blocks" in state and state["blocks"] != blocks():
+        raise SchemaError(f"The state does not fit this loader: {_MEANINGS['blocks']}.")
 
 
 def _leg(world_size: Any, size: Any, last: Any, steps: Any) -> Leg:
