@@ -191,6 +191,14 @@ def test_transformers_resumes_with_another_batch_size_from_a_saved_state(tmp_pat
     assert np.concatenate(after.seen).tolist() == np.concatenate(before.seen[8:]).tolist()
 
 
+def test_transformers_warns_if_it_resumes_with_another_batch_size_and_no_state(tmp_path):
+    trainer_runs.trainer(trainer_runs.Recorder(), trainer_runs.arguments(tmp_path), train_dataset=numbers(4)).train()
+    options = trainer_runs.arguments(tmp_path, save_strategy="no")
+    with warns(match="saved at epoch 0.667 and resumes at 1.333"):
+        resumed = trainer_runs.trainer(trainer_runs.Recorder(), options, train_dataset=numbers(8))
+        resumed.train(str(tmp_path / "checkpoint-4"))
+
+
 def test_accelerate_over_a_bare_loader_warns_on_one_process():
     from accelerate import Accelerator
 

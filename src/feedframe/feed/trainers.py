@@ -86,6 +86,7 @@ def held_by_lightning() -> int:
 def loop_for(loader: Loader, dataset: Any, skip: int = 0) -> Iterator[Any]:
     """The loop for one pass over `dataset`, which runs `loader`. If Keras is fitting on it, it follows that fit."""
     loader._check_callers()
+    _check_transformers_resume(loader, skip)
     if not (fit := _keras_fit(dataset)):
         return loader._run(skip)
     if hasattr(fit.get("self"), "distribute_strategy") and hasattr(fit["x"], "batch_sampler"):
@@ -107,6 +108,22 @@ def loop_for(loader: Loader, dataset: Any, skip: int = 0) -> Iterator[Any]:
                 f"Keras resumes {rest} steps into an epoch, which starts again. With steps_per_epoch, pass epochs=None."
             )
     return loader._run()
+
+
+def _check_transformers_resume(loader: Loader, skip: int) -> None:
+    """Its checkpoint holds a count of steps and a fractional epoch, which agree only at the same steps an epoch."""
+    run = next((frame.f_locals for frame in frames_in("transformers.trainer") if "epoch" in frame.f_locals), {})
+    trainer, epoch = run.get("self"), run.get("epoch")
+    if epoch is None or epoch != run.get("epochs_trained") or not run.get("resume_from_checkpoint"):
+        return
+    if not loader._settings.epochs or loader._tracker.phase is not Phase.OWN:
+        return
+    saved, resumed = attribute(trainer, "state.epoch"), epoch + skip / (len(loader) or 1)
+    if saved and abs(resumed - saved) > 1e-9 and not attribute(trainer, "args.ignore_data_skip"):
+        warn(
+            f"Trainer saved at epoch {saved:.3f} and resumes at {resumed:.3f}, so rows are repeated or missed. "
+            "Resume with the same processes, batch size and accumulation, or load the loader's own state_dict first."
+        )
 
 
 def _keras_fit(dataset: Any) -> Mapping[str, Any] | None:
