@@ -12,6 +12,7 @@ import numpy as np
 from feedframe.columns.parts import Columns, offsets_of
 from feedframe.columns.rows import empty, reusing_memory
 from feedframe.columns.sizes import Sizes
+from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, describe_fault
 from feedframe.expr.context import Occasion
 from feedframe.io.files import describe_files, identify_files
@@ -42,11 +43,15 @@ class Payload(ABC):
         """Every option, besides the schema, that decides the values."""
         return None
 
+    def outside_files(self) -> Any:
+        """Any values that are not in the files' bytes, and so must join the fingerprint."""
+        return None
+
 
 class RecordSource(BlockSource):
     def __init__(self, name: str, container: Container, payload: Payload, skips: bool) -> None:
         """`name` is the function that users call."""
-        self._name, self.container, self._payload = name, container, payload
+        self._name, self.container, self.payload = name, container, payload
         self.schema, self.traits = payload.schema, Traits(container.files, skips)
         self._indexes: dict[int, Index] = {}  # by block size
 
@@ -54,17 +59,21 @@ class RecordSource(BlockSource):
         return f"{self._name}({describe_files(self.container.files)})"
 
     def fingerprint(self) -> str:
-        return self.container.fingerprint()
+        files, outside = self.container.fingerprint(), self.payload.outside_files()
+        return files if outside is None else digest(files, outside)
+
+    def with_payload(self, payload: Payload) -> RecordSource:
+        return RecordSource(self._name, self.container, payload, self.traits.skips_bad_rows)
 
     def cache_key(self) -> str | None:
         files, skips = self.container.files, self.traits.skips_bad_rows
         framings = [self.container.key(file) for file in range(len(files))]
-        return identify_files(files, self._name, framings, self._payload.key(), self.schema, skips)
+        return identify_files(files, self._name, framings, self.payload.key(), self.schema, skips)
 
     def decode(self, records: Records, positions: np.ndarray, columns: Sequence[str]) -> Columns:
         # Whether a row is skipped must not depend on the columns selected.
         skips = self.traits.skips_bad_rows
-        decoded = self._payload.decode(records, positions, list(self.schema) if skips else columns, skips)
+        decoded = self.payload.decode(records, positions, list(self.schema) if skips else columns, skips)
         return {name: decoded[name] for name in columns}
 
     def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:

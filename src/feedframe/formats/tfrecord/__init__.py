@@ -13,7 +13,8 @@ from feedframe.formats.tfrecord.payloads import Examples, RawBytes
 from feedframe.frame import Frame
 from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.records import RecordSource
+from feedframe.sources.partitions import Partitions, listed
+from feedframe.sources.records import Payload, RecordSource
 from feedframe.writers.tfrecord import Record
 
 
@@ -23,6 +24,7 @@ def read_tfrecord(
     record: Record = "example",
     schema: Schema | None = None,
     schema_overrides: Schema | None = None,
+    partitions: bool | None = None,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
@@ -32,6 +34,7 @@ def read_tfrecord(
     record: "example", "sequence_example", or "bytes" for the payloads as they are, in a column `record`.
     schema: exactly the columns to read. Without it they are inferred, and a key that the sample missed is an error.
     schema_overrides: types for some columns; the rest are inferred.
+    partitions: whether a folder `year=2024` gives a column `year`. By default it does not, and that is warned of.
     on_error: "skip" leaves out damaged records and those that do not fit the schema, and reports them.
     storage_options: fsspec's, for a URL.
 
@@ -44,13 +47,18 @@ def read_tfrecord(
     21     de       [7]
     """
     check_choice("record", record, get_args(Record))
-    files = TFRecordFiles(find_files(paths, storage_options), skips_bad_rows(on_error))
-    if record == "bytes":
-        if schema or schema_overrides:
+    files = TFRecordFiles(find_files(paths := listed(paths), storage_options), skips_bad_rows(on_error))
+    sequence, complete = record == "sequence_example", schema is not None and record != "bytes"
+
+    def read(given: Schema) -> RecordSource:
+        if record != "bytes":
+            features = infer_features(files, given, sequence=sequence, complete=complete)
+            payload: Payload = Examples(features, sequence=sequence, strict=not complete)
+        elif given:
             raise SchemaError('record="bytes" has one column, "record", and takes no schema.')
-        return Frame._of(RecordSource("read_tfrecord", files, RawBytes(), files.skips))
+        else:
+            payload = RawBytes()
+        return RecordSource("read_tfrecord", files, payload, files.skips)
+
     given = as_schema(schema) | as_schema(schema_overrides, "schema_overrides")
-    sequence = record == "sequence_example"
-    features = infer_features(files, given, sequence=sequence, complete=schema is not None)
-    examples = Examples(features, sequence=sequence, strict=schema is None)
-    return Frame._of(RecordSource("read_tfrecord", files, examples, files.skips))
+    return Frame._of(Partitions(files.files, paths).around(read, given, partitions, complete=complete))
