@@ -13,8 +13,9 @@ from feedframe.errors import DataError, SchemaError, listing, reason_of
 from feedframe.expr import col
 from feedframe.formats.concat import concat
 from feedframe.formats.tfds.features import ColumnRecipes, Leaf, leaves
+from feedframe.formats.tfds.payload import SoundExamples
+from feedframe.formats.tfds.splits import slices
 from feedframe.formats.tfrecord.container import TFRecordFiles
-from feedframe.formats.tfrecord.payloads import Examples
 from feedframe.frame import Frame
 from feedframe.io.files import File
 from feedframe.io.paths import Path, find_files, store_of
@@ -22,7 +23,6 @@ from feedframe.sources.containers import Records
 from feedframe.sources.records import RecordSource
 
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_SPLIT = re.compile(r"\s*(?P<name>[\w.-]+)(?:\[(?P<start>-?\d+%?)?:(?P<stop>-?\d+%?)?\])?\s*")
 
 
 class _Folder:
@@ -106,11 +106,6 @@ def _json(file: File) -> Any:
         raise DataError(f"{file} is not valid JSON: {reason_of(error)}.") from None
 
 
-def _boundary(text: str | None, default: int, rows: int) -> int:
-    number = default if text is None else round(int(text[:-1]) * rows / 100) if text.endswith("%") else int(text)
-    return max(0, number + rows if number < 0 else number)
-
-
 def split_names(folder: str, storage_options: Mapping[str, Any] | None) -> list[str]:
     try:
         return [split["name"] for split in _Folder(folder, storage_options).json("dataset_info.json")["splits"]]
@@ -132,7 +127,8 @@ def read_tfds(
     column, `label/name`.
 
     folder: that of one version, or of the dataset for its latest; a path or a URL.
-    split: "train", a slice such as "train[:80%]", or several joined by "+". An unknown one is an error.
+    split: "train", "all", a slice such as "train[:80%]" or "train[:2shard]", or several joined by "+". An unknown
+        one is an error.
     decode_images: with False, images stay bytes, for `decode_image` to resize.
     on_error: "skip" leaves out damaged records, and reports them.
     storage_options: fsspec's, for a URL.
@@ -146,7 +142,7 @@ def read_tfds(
     place = _Folder(os.fspath(folder), storage_options)
     info, columns, frames = place.json("dataset_info.json"), ColumnRecipes(decode_images), []
     try:
-        if info.get("fileFormat", "tfrecord") != "tfrecord":
+        if "tfrecord" not in (info.get("fileFormat", "tfrecord"), *info.get("alternativeFileFormats", ())):
             raise DataError(f"{place.path!r} is stored as {info['fileFormat']!r}, and only TFRecord can be read.")
         features = sorted(leaves(place.json("features.json")), key=lambda leaf: leaf.name)
         expressions = {name: value for leaf in features for name, value in columns.expression(leaf, place.labels(leaf))}
@@ -156,17 +152,18 @@ def read_tfds(
         }
     except (KeyError, TypeError, AttributeError, ValueError, StopIteration) as error:
         raise DataError(f"The metadata in {place.path!r} is not as TFDS writes it: {error!r}.") from error
-    for part in split.split("+"):
-        if not (match := _SPLIT.fullmatch(part)) or match["name"] not in splits:
-            raise SchemaError(f"There is no split {part!r}. The splits are {listing(splits)}.")
-        shards, lengths = splits[match["name"]]
+    parts = list(slices(split, {name: lengths for name, (_, lengths) in splits.items()}))
+    if not (parts := [part for part in parts if splits[part.split][0]]):
+        raise DataError(f"The split {split!r} of {place.path!r} has no shards.")
+    for name, start, stop in parts:
+        shards, lengths = splits[name]
         files = _Shards(find_files(shards, storage_options), skips_bad_rows(on_error), lengths)
-        frame = Frame._of(RecordSource("read_tfrecord", files, Examples(columns.features), files.skips))
-        rows = sum(lengths)
-        if match["start"]:
-            start, number = _boundary(match["start"], 0, rows), "/" + max(columns.features, key=len)
+        payload = SoundExamples(columns.features, columns.sounds)
+        frame = Frame._of(RecordSource("read_tfrecord", files, payload, files.skips))
+        if start is not None:
+            number = "/" + max(columns.features, key=len)
             frame = frame.with_index(number).filter(col(number) >= start)
-        if match["stop"]:
-            frame = frame.limit(max(0, _boundary(match["stop"], rows, rows) - _boundary(match["start"], 0, rows)))
+        if stop is not None:
+            frame = frame.limit(max(0, stop - (start or 0)))
         frames.append(frame.select(**expressions))
     return frames[0] if len(frames) == 1 else concat(frames)

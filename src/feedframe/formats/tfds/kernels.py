@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,11 @@ def bind_nest(values: ColumnType, *lengths: ColumnType) -> tuple[ColumnType, Ker
     """A flat list and the lengths of each level of lists within it, outermost first."""
 
     def kernel(flat: Parts, *counts: Parts) -> Parts:
+        if (stored := flat.levels[0].valid) is not None and not stored.all():
+            raise BadRows.at(
+                np.flatnonzero(~stored),
+                "TFDS did not store the lengths of its lists. Use read_tfrecord for its values.",
+            )
         levels = [counts[0].levels[0]]
         for outer, inner in zip(counts, (*counts[1:], flat)):
             casting.refuse_values(
@@ -40,6 +46,11 @@ def bind_nest(values: ColumnType, *lengths: ColumnType) -> tuple[ColumnType, Ker
 
 def bind_unsigned(type_: ColumnType) -> tuple[ColumnType, Kernel]:
     return with_dtype(type_, "uint64"), lambda parts: parts.holding(parts.values.view(np.uint64))
+
+
+def bind_bfloat16(type_: ColumnType) -> tuple[ColumnType, Kernel]:
+    """From its bits, which are the upper half of a float32."""
+    return with_dtype(type_, "float32"), lambda bits: bits.holding((bits.values.astype(np.uint32) << 16).view("f4"))
 
 
 @inflates
@@ -84,6 +95,20 @@ def bind_shaped(type_: ColumnType, _: ColumnType, *, dtype: str, shape: tensors.
     return tensors.tensor_type(type_, dtype, shape), kernel
 
 
+def _eight_bits(image: Any, mode: str | None) -> np.ndarray:
+    """As TensorFlow's decoders change the channels."""
+    if image.format == "JPEG" and mode == "L":
+        image.draft("L", None)
+    if image.mode == "P" or ("transparency" in image.info and mode in ("LA", "RGBA")):
+        image = image.convert("RGBA" if "transparency" in image.info else "RGB")
+    mode = mode or {"1": "L", "CMYK": "RGB"}.get(image.mode, image.mode)
+    if mode in ("L", "LA") and image.mode in ("RGB", "RGBA"):  # libpng rounds down, where Pillow rounds
+        rgba = np.asarray(image.convert("RGBA"))
+        grey = rgba[..., :3] @ np.array([9797, 19234, 3737]) >> 15
+        return np.dstack([grey.astype(np.uint8), rgba[..., 3]][: len(mode)])
+    return np.atleast_3d(image.convert(mode))
+
+
 @inflates
 def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[ColumnType, Kernel]:
     """As TFDS decodes: as stored, with no resizing or turning. A float32 image is its bytes, saved as RGBA."""
@@ -92,10 +117,16 @@ def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[
 
     def pixels(_: int, data: bytes) -> np.ndarray:
         image = images.open_image(data)
-        if dtype == "uint16" and not image.mode.startswith("I"):
-            raise ValueError("16-bit images can be read only if they are grey")
-        array = np.asarray(image, dtype) if dtype == "uint16" else np.asarray(image.convert(mode))
-        return array.reshape(image.height, image.width, -1).view(dtype)
+        if image.mode.startswith("I"):
+            grey = np.asarray(image, np.uint16)
+            alpha = np.where(grey == image.info.get("transparency", -1), np.uint16(0), np.uint16(0xFFFF))
+            wide = np.dstack([alpha if band == "A" else grey for band in mode or "L"])
+            return wide if dtype == "uint16" else (wide >> 8).astype(np.uint8)
+        if dtype != "uint16":
+            return _eight_bits(image, mode).view(dtype)
+        if image.format != "PNG" or data[24] == 16:  # the byte is a PNG's depth. Pillow would keep 8 of the bits
+            raise ValueError("a uint16 image must be a PNG that is grey or of 8 bits. Pass decode_images=False")
+        return _eight_bits(image, mode) * np.uint16(257)
 
     def kernel(strings: Parts) -> Parts:
         return images.join_images(strings, images.each_image(strings, pixels), dtype, shape)
