@@ -1,10 +1,11 @@
 import io
+import pickle
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 from public_data import DATA, each_file, needs_data
 
 import feedframe as ff
@@ -102,3 +103,125 @@ def test_images_may_be_named_like_notes(tmp_path):
     PHOTO.save(tmp_path / "license.plate.jpg"), PHOTO.save(tmp_path / "README.png")
     (tmp_path / "LICENSE").touch(), (tmp_path / "README.rst").touch()
     assert ff.read_images(tmp_path).count() == 2
+
+
+def decoded(data, *arguments, **options):
+    frame = ff.from_arrays({"b": [data]}).select(y=ff.col("b").decode_image(*arguments, **options))
+    return np.array(frame.to_arrow()["y"].to_pylist()[0])
+
+
+def saved(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF"])
+def test_every_mode_that_pillow_writes(kind):
+    written = 0
+    for mode in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX", "CMYK", "YCbCr", "LAB"):
+        try:
+            data = saved(PHOTO.convert(mode), kind)
+        except (OSError, ValueError):
+            continue
+        written += 1
+        for wanted in ("RGB", "RGBA"):
+            assert difference(decoded(data, mode=wanted), pillow_reads(io.BytesIO(data), wanted)).max() == 0, mode
+    assert written >= 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "PNG", "WEBP", "AVIF"])
+def test_further_pages_are_warned_of_once_and_can_be_chosen(tmp_path, kind):
+    pages = [Image.new("RGB", (4, 4), (shade,) * 3) for shade in (0, 100, 200)]
+    for name in "ab":
+        pages[0].save(tmp_path / name, kind, save_all=True, append_images=pages[1:])
+    with pytest.warns(ff.FeedframeWarning, match=f"A {kind} image has several pages.*page=0") as said:
+        ff.read_images(tmp_path).collect()
+    assert len(said) == 1
+    for page in range(3):
+        with Image.open(tmp_path / "a") as image:
+            image.seek(page)
+            pixels = ff.read_images(tmp_path, size=4, page=page).collect()["image"][0]
+            assert difference(pixels, image.convert("RGB")).max() == 0
+    with pytest.raises(ff.DataError, match="no page 3"):
+        ff.read_images(tmp_path, page=3).collect()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_preview_is_no_page():
+    small = PHOTO.resize((12, 8))
+    assert decoded(saved(PHOTO, "MPO", save_all=True, append_images=[small])).shape == (64, 96, 3)
+    with TiffImagePlugin.AppendingTiffWriter(file := io.BytesIO()) as tiff:
+        for image, reduced in ((PHOTO, 0), (small, 1)):
+            image.save(tiff, "TIFF", tiffinfo={254: reduced})
+            tiff.newFrame()
+    assert difference(decoded(file.getvalue()), PHOTO).max() == 0
+
+
+IDS = np.arange(35, dtype="u1").reshape(5, 7) % 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["PNG", "GIF", "BMP", "TIFF"])
+def test_a_palette_masks_ids_are_kept_or_warned_of(kind):
+    (mask := Image.fromarray(IDS)).putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    data = saved(mask, kind)
+    with pytest.warns(ff.FeedframeWarning, match='palette.*mode="raw"'):
+        assert set(decoded(data, mode="L").flat) == {0, 38, 75}
+    assert difference(decoded(data, mode="raw"), IDS).max() == 0
+    for height, width in ((3, 3), (11, 13)):
+        assert difference(decoded(data, (height, width), "raw"), mask.resize((width, height), Image.NEAREST)).max() == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2"), ("PPM", "i4")])
+def test_16_bits_are_kept_or_their_loss_is_warned_of(kind, dtype):
+    deep = (IDS * np.uint16(30_001)).astype(dtype)
+    assert difference(decoded(saved(Image.fromarray(deep), kind), mode="raw"), deep).max() == 0
+    assert difference(decoded(saved(Image.fromarray(deep), kind), mode="L"), deep >> 8).max() == 0
+    with pytest.warns(ff.FeedframeWarning, match='black in 8 bits.*mode="raw"'):
+        decoded(saved(Image.fromarray(IDS.astype(dtype)), kind))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_raw_images_come_upright(kind):
+    (exif := Image.Exif())[0x0112] = 6
+    data = saved(Image.fromarray(IDS), kind, exif=exif)
+    assert decoded(data, (7, 5), "raw")[..., 0].tolist() == np.rot90(IDS, -1).tolist()
+
+
+def test_raw_refuses_what_it_cannot_keep():
+    assert decoded(saved(Image.fromarray(IDS > 0), "PNG"), mode="raw").max() == 1
+    for image in (PHOTO, Image.fromarray(IDS.astype("f4")), Image.fromarray(IDS.astype("i4") - 1)):
+        with pytest.raises(ff.DataError, match=r"one channel|do not fit uint16"):
+            decoded(saved(image, "TIFF"), mode="raw")
+
+
+def save_in(root, *folders):
+    for folder in folders:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        PHOTO.save(root / folder / "a.jpg")
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_from_a_higher_folder(tmp_path):
+    save_in(tmp_path, "cat/images", "dog/images")
+    with pytest.warns(ff.FeedframeWarning, match="all called 'images'.*label_level=2"):
+        usual = ff.read_images(tmp_path, size=2)
+    settled, higher = ff.read_images(tmp_path, size=2, label_level=1, page=0), ff.read_images(tmp_path, label_level=2)
+    assert (settled.collect()["label"].tolist(), higher.collect()["label"].tolist()) == (["images"] * 2, ["cat", "dog"])
+    assert settled.batches(1).state_dict() == usual.batches(1).state_dict()
+    assert higher.batches(1).state_dict()["data"] != usual.batches(1).state_dict()["data"]
+    assert pickle.loads(pickle.dumps(settled)).count() == 2
+    with pytest.raises(ff.SchemaError, match="not within 99 folders"):
+        ff.read_images(tmp_path, label_level=99)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_folder_within_a_class_is_warned_of(tmp_path):
+    save_in(tmp_path, ".", "train/cat", "train/dog", "val/cat")
+    assert ff.read_images(tmp_path).count() == 4
+    save_in(tmp_path, "train/cat/more")
+    with pytest.warns(ff.FeedframeWarning, match="labelled 'more'.*within the class 'cat'"):
+        ff.read_images(tmp_path)

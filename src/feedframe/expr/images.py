@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -13,18 +14,32 @@ from feedframe import _native, limits
 from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.parts import Parts, text_buffers
 from feedframe.columns.rows import empty
-from feedframe.errors import SchemaError, reason_of
+from feedframe.errors import SchemaError, reason_of, warn
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
 from feedframe.expr.tree import Kernel, Node, inflates
 from feedframe.extras import require
 from feedframe.schema import ColumnType
 
-Mode = Literal["L", "RGB", "RGBA"]
+Mode = Literal["L", "RGB", "RGBA", "raw"]
 
-CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
+CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4, "raw": 1}
 # Pillow knows more, and hands some (EPS) to other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
 _ORIENTATION_TAG = 0x0112
+_SUBFILE_TAG = 254  # in TIFF, its lowest bit marks a smaller copy of another page
+
+_MANY_PAGES = (
+    "A {} image has several pages or frames, and only the first is decoded. Pass page=0 to read_images or "
+    "decode_image if that is meant, or another page's number."
+)
+_PALETTE = (
+    'A {} image has a palette, and mode="L" gives the brightness of its colours. If it is a mask, pass mode="raw" to '
+    "read_images or decode_image for its ids."
+)
+_BLACK = (
+    'A 16-bit {} image has no value over 255, and so is black in 8 bits. Pass mode="raw" to read_images or '
+    "decode_image to keep its values."
+)
 
 Size = tuple[int, int]  # height, width
 
@@ -96,29 +111,74 @@ def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray,
         return None
 
 
-def _decode_any(data: bytes, mode: str) -> tuple[np.ndarray, int]:
+def _has_more_pages(image: Any) -> bool:
+    """Not counting the previews that cameras and scanners add."""
+    with contextlib.suppress(Exception):  # a broken later page does not spoil the first
+        if image.format == "TIFF" and image.is_animated:
+            return any(image.seek(n) or not image.tag_v2.get(_SUBFILE_TAG, 0) & 1 for n in range(1, image.n_frames))
+        return image.format != "MPO" and getattr(image, "is_animated", False)
+    return False
+
+
+def _stored_values(image: Any) -> np.ndarray:
+    if image.mode not in ("1", "L", "LA", "P", "PA") and not image.mode.startswith("I"):
+        raise _Unreadable(f'mode="raw" takes whole numbers in one channel, and its pixels are {image.mode}.')
+    values = np.atleast_3d(image)[..., :1]
+    if values.min() < 0 or values.max() > 0xFFFF:
+        raise _Unreadable("its pixels do not fit uint16. Use read_files and map_batches.")
+    return values.astype(np.uint16)
+
+
+def _eight_bits(image: Any, mode: str, doubts: set[str]) -> np.ndarray:
     from PIL import Image
 
-    image = open_image(data)
-    image.load()
-    orientation = _orientation(image)
+    stored = image
     if image.mode.startswith("I") or image.mode == "F":
         if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):  # elsewhere "I" holds 16 bits
-            raise _Unreadable(
-                "its pixels are signed or of 32 bits, with no one way to become 8. Use read_files and map_batches."
-            )
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # Pillow would clip where it should scale
+            remedy = "Use read_files and map_batches" + ', or mode="raw" for a mask' * (image.mode == "I")
+            raise _Unreadable(f"its pixels are signed or of 32 bits, with no one way to become 8. {remedy}.")
+        values = np.asarray(image)
+        if 0 < values.max() < 256:
+            doubts.add(_BLACK.format(image.format))
+        image = Image.fromarray((values >> 8).astype(np.uint8))  # Pillow would clip where it should scale
     elif "transparency" in image.info:
         image = image.convert("RGBA")
-    return np.asarray(image.convert(mode)).reshape(image.height, image.width, -1), orientation
+    pixels = np.atleast_3d(image.convert(mode))
+    if mode == "L" and stored.mode in ("P", "PA") and (pixels != _stored_values(stored)).any():
+        doubts.add(_PALETTE.format(stored.format))
+    return pixels
 
 
-def decode(data: bytes, mode: str, out: np.ndarray | None = None) -> np.ndarray:
-    """(height, width, channels), upright. With `out`, resized into it."""
+def _decode_any(data: bytes, mode: str, page: int | None, doubts: set[str]) -> tuple[np.ndarray, int]:
+    image = open_image(data)
+    if page:
+        if page >= (pages := getattr(image, "n_frames", 1)):
+            raise _Unreadable(f"it has no page {page}: they count from 0, and it has {pages}.")
+        image.seek(page)
+        _check_pixels(image.height, image.width)
+    image.load()
+    pixels = _stored_values(image) if mode == "raw" else _eight_bits(image, mode, doubts)
+    orientation = _orientation(image)
+    if page is None and _has_more_pages(image):
+        doubts.add(_MANY_PAGES.format(image.format))
+    return pixels, orientation
+
+
+def decode(
+    data: bytes, mode: str, out: np.ndarray | None = None, page: int | None = None, doubts: set[str] | None = None
+) -> np.ndarray:
+    """(height, width, channels), upright. With `out`, resized into it. What to warn of is added to `doubts`."""
     size = None if out is None else (out.shape[0], out.shape[1])
-    pixels, orientation = (data.startswith(b"\xff\xd8") and _decode_jpeg(data, mode, size)) or _decode_any(data, mode)
+    doubts = set() if doubts is None else doubts
+    quick = data.startswith(b"\xff\xd8") and mode != "raw" and not page
+    pixels, orientation = (quick and _decode_jpeg(data, mode, size)) or _decode_any(data, mode, page, doubts)
     if out is None:
         return _upright(pixels, orientation)
+    if mode == "raw":  # a blend of two ids would be a third
+        pixels = _upright(pixels, orientation)
+        rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(pixels.shape, out.shape[:2]))
+        out[:] = pixels[rows[:, None], columns]
+        return out
     target = out if orientation == 1 else np.empty((out.swapaxes(0, 1) if orientation > 4 else out).shape, np.uint8)
     _native.resize_image(pixels, target, False)
     if target is not out:
@@ -150,28 +210,44 @@ def join_images(strings: Parts, images: list[np.ndarray], dtype: str, shape: Sha
 
 
 @inflates
-def bind_decode_image(type_: ColumnType, *, size: Size | None, mode: str) -> tuple[ColumnType, Kernel]:
+def bind_decode_image(
+    type_: ColumnType, *, size: Size | None, mode: str, page: int | None = None
+) -> tuple[ColumnType, Kernel]:
     require("PIL", "images")
     require("simplejpeg", "images")
-    shape = (*(size or (-1, -1)), CHANNELS[mode])
+    shape, dtype = (*(size or (-1, -1)), CHANNELS[mode]), "uint16" if mode == "raw" else "uint8"
+    said: dict[str, object] = {}
 
     def kernel(strings: Parts) -> Parts:
-        if size is None:
-            return join_images(strings, each_image(strings, lambda _, data: decode(data, mode)), "uint8", shape)
-        out = empty((strings.shape[0], *shape), np.uint8)
-        count = len(each_image(strings, lambda number, data: decode(data, mode, out[number])))
-        return as_tensors(strings, out[:count].reshape(-1), np.tile(shape, (len(out), 1)), shape)
+        doubts: set[str] = set()
+        out = None if size is None else empty((strings.shape[0], *shape), dtype)
+        images = each_image(strings, lambda n, data: decode(data, mode, None if out is None else out[n], page, doubts))
+        for doubt in doubts:
+            if said.setdefault(doubt, doubts) is doubts:  # in one step, so that only one thread says it
+                warn(doubt)
+        if out is None:
+            return join_images(strings, images, dtype, shape)
+        return as_tensors(strings, out[: len(images)].reshape(-1), np.tile(shape, (len(out), 1)), shape)
 
-    return tensor_type(type_, "uint8", shape), kernel
+    return tensor_type(type_, dtype, shape), kernel
+
+
+# page=0 only silences a warning, so it is no option of the expression, and saved states still load.
+_bind_first_page = inflates(partial(bind_decode_image, page=0))
 
 
 class Images(Node):
-    def decode_image(self, size: int | Sequence[int] | None = None, mode: Mode = "RGB") -> Self:
+    def decode_image(
+        self, size: int | Sequence[int] | None = None, mode: Mode = "RGB", *, page: int | None = None
+    ) -> Self:
         """Encoded images as upright uint8 pixels of (height, width, channels). A null gives a null.
 
         size: (height, width), or one number for both, resizes with an antialiased bilinear filter. Without it, an
             image is a list of rows.
-        mode: "RGB", "RGBA" or "L" (grey). Alpha is dropped, not blended.
+        mode: "RGB", "RGBA" or "L" (grey). Alpha is dropped, not blended. "raw" is for masks and depth maps: one
+            channel of uint16, which keeps palette ids and 16 bits, and is resized by the nearest pixel.
+        page: which page of a TIFF or frame of an animation, from 0. By default the first, with a warning if there
+            are more.
 
         Bytes that are no image are a DataError, unless the reader has on_error="skip".
 
@@ -184,4 +260,6 @@ class Images(Node):
             if len(sides) != 2:
                 raise SchemaError(f"size is (height, width), not {size!r}.")
             size = (check_integer("The height", sides[0], 1, 1 << 16), check_integer("The width", sides[1], 1, 1 << 16))
-        return self._call("decode_image", bind_decode_image, size=size, mode=mode)
+        if page is not None and (page := check_integer("page", page, 0, 1 << 31)):
+            return self._call("decode_image", bind_decode_image, size=size, mode=mode, page=page)
+        return self._call("decode_image", _bind_first_page if page == 0 else bind_decode_image, size=size, mode=mode)

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe import limits
-from feedframe.arguments import OnError, skips_bad_rows
+from feedframe.arguments import OnError, check_integer, skips_bad_rows
 from feedframe.columns.parts import Columns, offsets_of, text_array
 from feedframe.columns.rows import empty
 from feedframe.columns.sizes import Sizes
-from feedframe.errors import BadRows, DataError, Fault, Location
+from feedframe.digest import digest
+from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError, warn
 from feedframe.expr import col
 from feedframe.expr.images import Mode
 from feedframe.frame import Frame
@@ -77,6 +78,51 @@ class _Files(RandomAccessSource):
         return text_array(data, offsets)
 
 
+class _Relabelled(_Files):
+    """Its labels are not the usual ones for these files, so a filter on them keeps other rows."""
+
+    def fingerprint(self) -> str:
+        return digest(super().fingerprint(), self.text["label"])
+
+    def cache_key(self) -> str | None:
+        return (key := super().cache_key()) and digest(key, self.text["label"])
+
+
+def _warn_of_labels(folders: Mapping[str, File]) -> None:
+    """`folders` has a file of each."""
+    names = [folder.split("/")[::-1] for folder in folders]
+    level = next((n for n, alike in enumerate(zip(*names), 1) if len(set(alike)) > 1), 1)
+    if level > 1:
+        warn(
+            f"The {len(folders):,} folders of images are all called {names[0][0]!r}, so every image has that label. "
+            f"Pass label_level={level} to label {next(iter(folders.values()))} {names[0][level - 1]!r}, or "
+            "label_level=1 to keep it."
+        )
+        return
+    top = min(folders, key=len, default="")
+    holds_all = all(f"{folder}/".startswith(f"{top}/") for folder in folders)  # then it is no class
+    for folder, file in folders.items():
+        if (outer := folder.rpartition("/")[0]) in folders and not (holds_all and outer == top):
+            warn(
+                f"{file} is labelled {os.path.basename(folder)!r}, though that folder is within the class "
+                f"{os.path.basename(outer)!r}. Move its images up, or pass label_level=1 to keep their label."
+            )
+            return
+
+
+def _labels(files: Sequence[File], level: int | None) -> list[str]:
+    folders = [os.path.dirname(getattr(file, "absolute", file.path)) for file in files]
+    examples = dict(zip(folders, files))
+    if level is None:
+        _warn_of_labels(examples)
+    names = {}
+    for folder, file in examples.items():
+        if (level or 1) > len(parts := folder.split("/")):
+            raise SchemaError(f"{file} is not within {level} folders. Pass a lower label_level.")
+        names[folder] = parts[-(level or 1)]
+    return [names[folder] for folder in folders]
+
+
 def read_files(paths: Paths, *, on_error: OnError = "raise", storage_options: Mapping[str, Any] | None = None) -> Frame:
     """A row for each file, with its `path` and its `bytes`. Folders and globs leave out hidden files.
 
@@ -96,13 +142,17 @@ def read_images(
     *,
     size: int | Sequence[int] | None = None,
     mode: Mode = "RGB",
+    page: int | None = None,
+    label_level: int | None = None,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
     """A row for each image, with its `path`, its pixels as `image` and its folder's name as `label`.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
-    size, mode: as in `Expr.decode_image`. The format is told by content.
+    size, mode, page: as in `Expr.decode_image`. The format is told by content.
+    label_level: which folder gives the label: 1 is the image's own, and 2 the one above, as in `cat/images/a.png`.
+        By default 1, with a warning if that seems wrong.
     on_error: "skip" leaves out files that cannot be decoded, and reports them.
     storage_options: fsspec's, for a URL.
 
@@ -110,8 +160,10 @@ def read_images(
     >>> batch["image"].shape, batch["label"].tolist()
     ((2, 32, 48, 3), ['cat', 'dog'])
     """
-    image = col("bytes").decode_image(size, mode)
+    image = col("bytes").decode_image(size, mode, page=page)
+    if label_level is not None:
+        label_level = check_integer("label_level", label_level, 1, 1 << 16)
     files = find_files(paths, storage_options, ignore=_NOT_IMAGES)
-    labels = [os.path.basename(os.path.dirname(getattr(file, "absolute", file.path))) for file in files]
-    source = _Files("read_images", files, on_error, {"path": [file.path for file in files], "label": labels})
+    text = {"path": [file.path for file in files], "label": _labels(files, label_level)}
+    source = (_Files if label_level in (None, 1) else _Relabelled)("read_images", files, on_error, text)
     return Frame._of(source).select("path", image=image, label=col("label"))
