@@ -1,4 +1,7 @@
+import inspect
 import os
+import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -7,7 +10,7 @@ from genomes import EVERYTHING, in_key_order, loci, stored_matrix, vcf_rows, wri
 from public_data import DATA, each_file, needs_data
 
 import feedframe as ff
-from feedframe.dna import DNARecordsReader, DNARecordsWriter
+from feedframe.dna import DNARecordsReader, DNARecordsUtils, DNARecordsWriter
 
 GENOMICS = DATA / "genomics"
 ORIGINALS = [
@@ -211,3 +214,90 @@ def test_phenotypes_are_not_joined_on_an_id_that_two_samples_have(tmp_path):
     DNARecordsWriter(tmp_path / "a.bed").write(tmp_path / "out")
     with pytest.raises(ff.DataError, match='on="key"'):
         DNARecordsReader(tmp_path / "out").sample_wise(phenotypes={"s": ["1"], "y": [0.5]})
+
+
+def dosage_vcf(path, type_, *rows):
+    """Three samples, and two alternate alleles. Each row is "format call call call"."""
+    lines = write_vcf(path, "ABC", []).read_text().splitlines()
+    lines[1:1] = ["##contig=<ID=1>"] + [f'##FORMAT=<ID=DS,Number=A,Type={type_},Description="">'] * bool(type_)
+    lines += ["\t".join(f"1 {n} . A C,G . . . {row}".split()) for n, row in enumerate(rows, 1)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@pytest.mark.filterwarnings("error::feedframe.FeedframeWarning")
+@pytest.mark.parametrize("type_", ["Float", "Integer"])
+@pytest.mark.parametrize("mode", ["w", "wb"])
+def test_a_missing_dosage_is_the_call_and_never_a_marker(tmp_path, type_, mode):
+    import cyvcf2
+
+    expected = {
+        "GT:DS 0/0:1,1 1/1 ./.:.": [2, 2, np.nan],
+        "GT:DS 1/2:1,. 0/0:1 .:.,.": [2, 1, np.nan],
+        "GT:DS 0/1 1/1 0/0": [1, 2, 0],
+        "GT 1 0/1/2 1|.": [1, 2, np.nan],
+        "DS 0,1 . 1,.": [1, np.nan, np.nan],
+    }
+    vcf = cyvcf2.VCF(dosage_vcf(tmp_path / "a.vcf", type_, *expected))
+    writer = cyvcf2.Writer(str(tmp_path / "written"), vcf, mode)
+    for record in vcf:
+        writer.write_record(record)
+    writer.close()
+    DNARecordsWriter(tmp_path / "written", field="DS").write(tmp_path / "out", sparse=False)
+    np.testing.assert_array_equal(stored_matrix(tmp_path / "out", "sample", np.nan), list(expected.values()))
+
+
+def test_dosages_that_would_be_lost_or_are_not_declared_are_named(tmp_path):
+    with pytest.warns(ff.FeedframeWarning, match='no GT in 1 of its 2 records.*field="DS"'):
+        DNARecordsWriter(dosage_vcf(tmp_path / "a.vcf", "Float", "GT 0 1 1", "DS 1 1 1")).write(tmp_path / "out")
+    with pytest.raises(ff.DataError, match="Put ##FORMAT=<ID=DS"):
+        DNARecordsWriter(dosage_vcf(tmp_path / "b.vcf", None, "DS 1 1 1"), field="DS").write(tmp_path / "other")
+
+
+def write_bgen(path, samples=()):
+    """Phased, which older versions of the library decode wrongly."""
+    from bgen import BgenWriter
+
+    with BgenWriter(path, 3, samples=list(samples)) as writer:
+        haplotypes = np.array([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 0, 1]], float)
+        writer.add_variant("v", "rs1", "1", 1, ["A", "C"], haplotypes, phased=True)
+    return path
+
+
+@pytest.mark.filterwarnings("error::feedframe.FeedframeWarning")
+@pytest.mark.parametrize(
+    ("own", "text", "ids"),
+    [
+        ([], "ID_1 ID_2 missing\n0 0 0\n0 a 0\n0 b 0\n0 c 0\n", "a b c"),
+        ([], "ID_1 ID_2 missing\n0 0 0\nf 1 0\nf 2 0\ng 1 0\n", "f_1 f_2 g_1"),
+        ([], "ID_1\tID_2\r\n0\t0\r\nf\ta\r\ng\tb\r\nh\tc\r\n\r\n", "f g h"),
+        ([], "ID sex\n0 D\na 1\nb 2\nc NA", "a b c"),
+        (["x", "y", "z"], "ID\n0\na\nb\nc\n", "x y z"),
+        (["0", "0", "0"], "ID_1 ID_2\n0 0\n0 a\n0 b\n0 c\n", "a b c"),
+    ],
+)
+def test_bgen_samples_get_distinct_ids(tmp_path, own, text, ids):
+    (tmp_path / "a.sample").write_bytes(text.encode())
+    DNARecordsWriter(write_bgen(tmp_path / "a.bgen", own)).write(out := tmp_path / "out")
+    assert DNARecordsReader(out).samples().collect()["s"].tolist() == ids.split()
+    assert stored_matrix(out, "sample").tolist() == [[0, 1, 2]]
+
+
+def test_a_missing_or_short_sample_file_is_named(tmp_path):
+    with pytest.warns(ff.FeedframeWarning, match=r"holds no ids.*put a\.sample beside it"):
+        DNARecordsWriter(path := write_bgen(tmp_path / "a.bgen"))
+    (tmp_path / "a.sample").write_text("ID\n0\na\n")
+    with pytest.raises(ff.DataError, match=r"has 3 samples, but a\.sample lists 1"):
+        DNARecordsWriter(path)
+
+
+def test_the_helpers_are_the_originals(monkeypatch):
+    original = pytest.importorskip("dnarecords.helper", reason="`make test` installs the original").DNARecordsUtils
+    assert {name for name in vars(original) if inspect.isfunction(getattr(original, name))} <= set(
+        vars(DNARecordsUtils)
+    )
+    assert list(DNARecordsUtils.dnarecords_tree("gs://a/b").items()) == list(
+        original.dnarecords_tree("gs://a/b").items()
+    )
+    monkeypatch.setitem(sys.modules, "hail", hail := mock.Mock())
+    assert DNARecordsUtils.init_hail() is hail and hail.init.call_args.kwargs["idempotent"]

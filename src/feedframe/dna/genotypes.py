@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from feedframe.errors import DataError, SchemaError, printable
+from feedframe.errors import DataError, SchemaError, printable, warn
 from feedframe.extras import require
 from feedframe.io.files import File, LocalFile, blaming
 from feedframe.io.paths import SIDECARS, Paths, find_files
@@ -17,6 +17,8 @@ from feedframe.io.paths import SIDECARS, Paths, find_files
 _COMPANIONS = SIDECARS + r"|.*\.(bim|fam|pvar|pvar\.zst|psam|sample|bgi|tbi|csi|log|nosex)"
 _BLOCK_CALLS = 1 << 20
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+# htslib's marks for a missing value and for the end of a short list, as the bits of an integer and of a float.
+_MARKS = {"i": (0x80000000, 0x80000001), "f": (0x7F800001, 0x7F800002)}
 
 
 class Variant(NamedTuple):
@@ -72,23 +74,43 @@ class _Vcf:
     def _open(self) -> Any:
         return require("cyvcf2", "genomics").VCF(self.file.absolute)
 
+    def _counts(self, record: Any) -> np.ndarray:
+        # gt_types is a class, not a count, and goes wrong beside other ploidies
+        return _alt_counts(record.genotype.array()[:, :-1], missing=-1)
+
+    def _dosages(self, record: Any) -> np.ndarray:
+        values = record.format("DS")
+        if values.dtype.kind not in _MARKS:
+            line = '##FORMAT=<ID=DS,Number=A,Type=Float,Description="Dosage">'
+            raise DataError(f"{self.file} does not declare DS as a number. Put {line} in its header.")
+        missing, ended = (values.view(np.uint32) == mark for mark in _MARKS[values.dtype.kind])
+        dosages = np.where(missing | ended, 0, values).sum(axis=1, dtype=np.float32)
+        dosages[missing.any(axis=1) | ended[:, 0]] = np.nan
+        return dosages
+
     def calls(self, start: int, stop: int | None) -> Calls:
-        records = found = 0
+        records = found = only_dosages = 0
         with closing(self._open()) as vcf:
             for record in vcf:
-                records += 1
-                if self._field not in record.FORMAT:
+                fields = record.FORMAT
+                records, found = records + 1, found + (self._field in fields)
+                if self._field in fields:
+                    dosages = self._dosages(record) if self.fractional else self._counts(record)
+                else:
                     dosages = np.full(len(self.samples), np.nan, np.float32)
-                elif self.fractional:
-                    found, per_allele = found + 1, record.format("DS").astype(np.float32)
-                    dosages = np.where(np.isnan(per_allele).all(axis=1), np.nan, np.nansum(per_allele, axis=1))
-                else:  # gt_types is a class, not a count, and goes wrong beside other ploidies
-                    found, dosages = found + 1, _alt_counts(record.genotype.array()[:, :-1], missing=-1)
+                    only_dosages += "DS" in fields
+                if self.fractional and fields[:1] == ["GT"] and (absent := np.isnan(dosages)).any():
+                    dosages[absent] = self._counts(record)[absent]  # writers leave DS out where it equals the call
                 filters = [name for name in record.FILTERS if name != "PASS"] if record.FILTERS else None
                 quality = -10.0 if record.QUAL is None else record.QUAL
                 yield Variant(record.CHROM, record.POS, [record.REF, *record.ALT], record.ID, quality, filters), dosages
         if records and not found:
             raise DataError(f'No record of {self.file} has {self._field}. Pass field="GT" or field="DS".')
+        if only_dosages:
+            warn(
+                f"{self.file} has DS but no GT in {only_dosages:,} of its {records:,} records, so their calls are "
+                'missing and read as 0. Pass field="DS" to store dosages, and GT where there are none.'
+            )
 
 
 def _companion(file: LocalFile, *suffixes: str) -> str:
@@ -159,6 +181,16 @@ class _Pgen:
                 yield Variant(contig, table.get_variant_pos(i), alleles, rsid), dosages
 
 
+def _oxford_ids(path: str) -> list[str]:
+    """From a .sample file. PLINK puts the family first, which many samples may share."""
+    with open(path, encoding="utf-8") as lines:
+        header, _types, *rows = (line.split() for line in lines if line.strip())
+    choices = [[row[0] for row in rows]]
+    if header[1:2] == ["ID_2"]:
+        choices += [[row[1] for row in rows], [f"{row[0]}_{row[1]}" for row in rows]]
+    return next((ids for ids in choices if len(set(ids)) == len(ids)), choices[0])
+
+
 class _Bgen:
     variants: int | None = None
     fractional = True
@@ -168,13 +200,22 @@ class _Bgen:
             raise SchemaError(f"{file} holds probabilities, and no hard calls.")
         self.file = file
         with self._open() as bgen:
-            self.samples = list(bgen.samples)
+            self.samples, named = list(bgen.samples), bgen.header.has_sample_ids
+        if named and len(set(self.samples)) == len(self.samples):
+            return
+        path = os.path.splitext(file.absolute)[0] + ".sample"
+        name = printable(os.path.basename(path))
+        if os.path.isfile(path):
+            if len(ids := _oxford_ids(path)) != len(self.samples):
+                raise DataError(f"{file} has {len(self.samples):,} samples, but {name} lists {len(ids):,}.")
+            self.samples = ids
+        elif not named:
+            warn(
+                f"{file} holds no ids, so its samples are called 0, 1, 2 and so on. To name them, put {name} beside it."
+            )
 
     def _open(self) -> Any:
-        samples = os.path.splitext(self.file.absolute)[0] + ".sample"
-        return require("bgen", "genomics").BgenReader(
-            self.file.absolute, samples * os.path.isfile(samples), delay_parsing=True
-        )
+        return require("bgen", "genomics").BgenReader(self.file.absolute, delay_parsing=True)
 
     def calls(self, start: int, stop: int | None) -> Calls:
         with self._open() as bgen:

@@ -61,7 +61,7 @@ class DNARecordsWriter:
     block_size: how many stored entries are in memory at once, at about 80 bytes each, and so in one output file.
     staging: where to spill; by default beside the output.
     field: "GT" for counts of the alternate alleles, or "DS" for dosages. By default a VCF gives GT if it has it, and
-        PGEN and BGEN give dosages.
+        PGEN and BGEN give dosages. A call that has no dosage gives its count.
 
     >>> from feedframe.dna import DNARecordsReader, DNARecordsWriter
     >>> DNARecordsWriter("calls.vcf", field="GT").write("cohort")
