@@ -225,3 +225,16 @@ def test_a_folder_within_a_class_is_warned_of(tmp_path):
     save_in(tmp_path, "train/cat/more")
     with pytest.warns(ff.FeedframeWarning, match="labelled 'more'.*within the class 'cat'"):
         ff.read_images(tmp_path)
+
+
+def test_skipping_is_advised_only_where_the_reader_can_skip(tmp_path):
+    junk = ff.from_arrays({"image": [b"not an image"]})
+    junk.write_parquet(tmp_path / "a.parquet")
+    junk.write_tfrecord(tmp_path / "a.tfrecord")
+    for frame, advised in [
+        (ff.read_parquet(tmp_path / "a.parquet"), False),
+        (ff.read_tfrecord(tmp_path / "a.tfrecord"), True),
+    ]:
+        with pytest.raises(ff.DataError, match="image") as error:
+            frame.select(pixels=ff.col("image").cast("bytes").decode_image()).collect()
+        assert ('on_error="skip"' in str(error.value)) == advised

@@ -78,6 +78,9 @@ class Location:
         return ", ".join(part for part in (without_secrets(self.path or ""), place) if part)
 
 
+SKIP_ADVICE = ' To leave it out, pass on_error="skip".'  # may end a Fault's message. It is dropped where it is no help
+
+
 class Fault(NamedTuple):
     row: int  # among the rows being worked on
     message: str

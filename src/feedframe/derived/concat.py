@@ -46,6 +46,7 @@ class Concat(BlockSource):
                     )
         self.traits = Traits(
             files=[file for plan in self.plans for file in plan.source.traits.files],
+            can_skip=all(plan.source.traits.can_skip for plan in self.plans),
             skips_bad_rows=any(plan.source.traits.skips_bad_rows for plan in self.plans),
             drops_rows=any(plan.last_filter is not None for plan in self.plans),
             calls_user=any(plan.calls_user for plan in self.plans),

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedframe.columns.parts import Column, Columns, to_parts
 from feedframe.columns.sizes import Sizes, fixed_bytes
-from feedframe.errors import BadRows, DataError, Fault, describe_fault
+from feedframe.errors import SKIP_ADVICE, BadRows, DataError, Fault, describe_fault
 from feedframe.execute.prepared import Prepared
 from feedframe.expr.binding import Bound, Evaluator, footprint
 from feedframe.expr.context import Occasion, RowContext
@@ -113,6 +113,8 @@ class Program:
                 break
             except BadRows as bad:
                 faults = sorted(bad.faults, key=lambda fault: fault.row)
+                if self._skips or not self._prepared.plan.source.traits.can_skip:
+                    faults = [fault._replace(message=fault.message.removesuffix(SKIP_ADVICE)) for fault in faults]
                 rows = [fault.row for fault in faults]
                 allowed = window.rows.may_skip(wanted[rows]) & (self._skips and bad.skippable)
                 locator = window.rows.locator(wanted[rows])

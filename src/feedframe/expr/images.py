@@ -14,7 +14,7 @@ from feedframe import _native, limits
 from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.parts import Parts, text_buffers
 from feedframe.columns.rows import empty
-from feedframe.errors import SchemaError, reason_of, warn
+from feedframe.errors import SKIP_ADVICE, SchemaError, reason_of, warn
 from feedframe.expr.tensors import Shape, as_tensors, refuse_strings, tensor_type
 from feedframe.expr.tree import Kernel, Node, inflates
 from feedframe.extras import require
@@ -199,7 +199,7 @@ def each_image(strings: Parts, work: Callable[[int, bytes], np.ndarray]) -> list
             problems[item] = str(error)
         except Exception as error:  # decoders raise errors of many kinds
             problems[item] = f"the image cannot be decoded: {reason_of(error)}."
-    refuse_strings(strings, {item: f'{text} To leave it out, pass on_error="skip".' for item, text in problems.items()})
+    refuse_strings(strings, {item: text + SKIP_ADVICE for item, text in problems.items()})
     return images
 
 

@@ -32,7 +32,7 @@ _NOT_IMAGES = SIDECARS + r"|.*\.(txt|csv|tsv|xml|html?|py|ipynb|sh|log|zip|tar|g
 class _Files(RandomAccessSource):
     def __init__(self, name: str, files: Sequence[File], on_error: OnError, text: Mapping[str, list[str]]) -> None:
         self._name, self.files, self.count = name, files, len(files)
-        self.traits = Traits(files, skips_bad_rows(on_error))
+        self.traits = Traits(files, skips_bad_rows(on_error), can_skip=True)
         self.sizes = np.array([file.size for file in files], np.int64)
         # A name that is not UTF-8 is shown with escapes.
         self.text = {

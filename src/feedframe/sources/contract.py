@@ -24,6 +24,7 @@ from feedframe.workers import Workers
 class Traits:
     files: Sequence[File] = ()
     skips_bad_rows: bool = False
+    can_skip: bool = False  # its reader takes on_error=
     drops_rows: bool = False  # its Rows have `kept`
     calls_user: bool = False  # a user's function computes its columns
     split_salts: tuple[str | None, ...] = ()  # of the splits that made these rows

@@ -52,7 +52,7 @@ class RecordSource(BlockSource):
     def __init__(self, name: str, container: Container, payload: Payload, skips: bool) -> None:
         """`name` is the function that users call."""
         self._name, self.container, self.payload = name, container, payload
-        self.schema, self.traits = payload.schema, Traits(container.files, skips)
+        self.schema, self.traits = payload.schema, Traits(container.files, skips, can_skip=True)
         self._indexes: dict[int, Index] = {}  # by block size
 
     def __repr__(self) -> str:
