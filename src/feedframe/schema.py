@@ -75,6 +75,7 @@ class Dense:
     dtype: str
     shape: tuple[int, ...]
     default: Any
+    _note = ""  # not a field, and so no part of equality, the repr or fingerprints
 
     def __init__(self, dtype: DTypeLike, shape: ShapeLike = (), default: Any = None) -> None:
         object.__setattr__(self, "dtype", dtype_name(dtype))
@@ -198,6 +199,12 @@ def with_dtype(type_: ColumnType, dtype: Any) -> ColumnType:
     if isinstance(type_, Sparse):
         return Sparse(dtype, type_.size)
     return nested(Dense(dtype, item_of(type_).shape), depth_of(type_))
+
+
+def noted(type_: Dense, note: str) -> Dense:
+    """With a reader's reason for choosing it, which an error about the column's use repeats."""
+    object.__setattr__(copy := replace(type_), "_note", note)
+    return copy
 
 
 def without_default(type_: Any) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,11 +79,20 @@ def _bind_node(node: Node, known: dict[str, _Binding], schema: Schema) -> _Bindi
     keys = [operand._digest for operand in node._operands]
     operands = [known[key] for key in keys]
     scalars = hasattr(binder, "takes_scalars") and not all(operand.scalar for operand in operands)
+    notes = "".join(f" {note}" for operand in operands if (note := getattr(operand.type, "_note", "")))
     try:
         type_, kernel = binder(*(o.scalar if scalars and o.scalar else o.type for o in operands), **node._options)
     except SchemaError as error:
-        raise SchemaError(f"In {node}: {error}") from None
-    return _Binding(type_, None, None, kernel, keys, scalars, binder)
+        raise SchemaError(f"In {node}: {error}{notes}") from None
+    return _Binding(type_, None, None, partial(_noting, notes, kernel) if notes else kernel, keys, scalars, binder)
+
+
+def _noting(notes: str, kernel: Kernel, *operands: Any) -> Parts:
+    try:
+        return kernel(*operands)
+    except BadRows as bad:
+        bad.faults = [fault._replace(message=fault.message + notes) for fault in bad.faults]
+        raise
 
 
 class Evaluator:
