@@ -130,15 +130,23 @@ void tensor(Bytes input) {
 }
 
 void csv(Bytes input) {
-  if (input.size() < 2) return;
-  uint8_t options = input[0], types = input[1];
-  Bytes text = input.subspan(2);
+  if (input.size() < 3) return;
+  uint8_t options = input[0], types = input[1], marks = input[2];
+  Bytes text = input.subspan(3);
   Dialect dialect{static_cast<uint8_t>(",;\t "[options & 3]),
                   options & 4 ? -1 : '"',
                   options & 8 ? '#' : -1,
                   bool(options & 16),
                   bool(options & 32),
-                  types > 127};
+                  types > 127,
+                  marks & 1    ? '\\'
+                  : marks & 16 ? Dialect::kNone
+                               : Dialect::kUnknown,
+                  marks & 2   ? 2
+                  : marks & 4 ? Dialect::kBlanks
+                              : 1,
+                  bool(marks & 8)};
+  if (dialect.repeat == Dialect::kBlanks) dialect.delimiter = ' ';
   Spelling spelling{static_cast<uint8_t>(options & 64 ? ',' : '.'), options & 128 ? '\'' : -1, {"?"}, {"NA"}};
   Spans spans = find_both_ways(text, [&](Bytes bytes, size_t start, bool final, Spans& out) {
     find_csv_rows(bytes, start, final, dialect, out);
@@ -147,6 +155,17 @@ void csv(Bytes input) {
   Layout layout{dialect, {0, Layout::kUnwanted, 1, Layout::kSpare}, "a,b"};
   decode_csv(AllRecords(text, view(spans.starts), view(spans.ends)).records, {layout}, {}, columns, spelling, true);
   classify_fields(text, view(spans.starts), spelling);
+  if (std::ranges::count(text, '\\')) return;
+  auto fields_with = [&](int escape) {
+    Dialect other = dialect;
+    other.escape = escape;
+    try {
+      return csv_fields(text, other);
+    } catch (const Fault&) {
+      return std::vector<std::string>{};
+    }
+  };
+  require(fields_with(Dialect::kUnknown) == fields_with('\\'), "an escape that is never used changes nothing");
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ template <class T>
 using Image = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using SpecTuple = std::tuple<std::string, bool, int, int64_t>;
 using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
-using DialectTuple = std::tuple<uint8_t, int, int, bool, bool, bool>;
+using DialectTuple = std::tuple<uint8_t, int, int, bool, bool, bool, int, int, bool>;
 using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>>;
 
 template <class T>

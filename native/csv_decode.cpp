@@ -12,8 +12,8 @@ using Text = std::string_view;
 bool is_digit(char c) { return static_cast<unsigned>(c - '0') < 10; }
 
 Text trimmed(Text text) {
-  while (!text.empty() && (text.front() == ' ' || text.front() == '\t')) text.remove_prefix(1);
-  while (!text.empty() && (text.back() == ' ' || text.back() == '\t')) text.remove_suffix(1);
+  while (!text.empty() && is_space_or_tab(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space_or_tab(text.back())) text.remove_suffix(1);
   return text;
 }
 
@@ -21,11 +21,15 @@ bool is_among(Text text, const std::vector<std::string>& words) {
   return std::ranges::find(words, text) != words.end();
 }
 
+bool is_unusual(const Dialect& dialect) { return dialect.escape >= 0 || dialect.repeat != 1; }
+
 // The fields of one record. A field's text lasts until the next is taken.
 class Fields {
  public:
   Fields(Bytes record, const Dialect& dialect, std::string& scratch)
-      : at(as_text(record).data()), end(at + record.size()), dialect_(dialect), scratch_(scratch) {}
+      : at(as_text(record).data()), end(at + record.size()), dialect_(dialect), scratch_(scratch) {
+    if (dialect.repeat == Dialect::kBlanks) at = std::find_if_not(at, end, is_space_or_tab);
+  }
 
   const char *at, *const end;
   bool done = false, quoted = false;
@@ -39,6 +43,8 @@ class Fields {
   Text take() {
     while (dialect_.trim && !ends_field(at) && *at == ' ') ++at;
     quoted = at < end && static_cast<uint8_t>(*at) == dialect_.quote;
+    if (is_unusual(dialect_)) [[unlikely]]
+      return take_unusual();
     return quoted ? take_quoted() : take_plain();
   }
 
@@ -62,9 +68,47 @@ class Fields {
       scratch_.push_back(*quote);
     }
     Text rest = take_plain();
-    // Text after a closing quote on a later line: a stray quote has swallowed the rows in between.
-    if (!rest.empty() && scratch_.find_first_of("\r\n") != Text::npos) throw Fault{"quote"};
+    return rest.empty() ? Text(scratch_) : merged(rest);
+  }
+
+  // With text that follows the closing quote.
+  [[gnu::noinline]] Text merged(Text rest) {
+    // On a later line, a stray quote has swallowed the rows in between.
+    if (scratch_.find_first_of("\r\n") != Text::npos) throw Fault{"quote"};
+    if (dialect_.escape == Dialect::kUnknown && scratch_.ends_with('\\')) throw Fault{"escape"};
+    if (!dialect_.merges && !trimmed(rest).empty()) throw Fault{"merge"};
     return scratch_.append(rest);
+  }
+
+  // Escapes and long delimiters are kept apart, so that other files do not pay for them.
+  [[gnu::noinline]] Text take_unusual() {
+    auto is = [&](const char* place, int mark) { return place < end && static_cast<uint8_t>(*place) == mark; };
+    scratch_.clear();
+    if (quoted) {
+      for (++at; !is(at, dialect_.quote) || is(at + 1, dialect_.quote); scratch_.push_back(*at++)) {
+        if (at == end) throw Fault{"quote"};
+        bool escapes = is(at, dialect_.escape) && (is(at + 1, dialect_.quote) || is(at + 1, dialect_.escape));
+        at += escapes || is(at, dialect_.quote);
+      }
+      ++at;
+    }
+    const char *start = at, *stop;
+    if (dialect_.repeat == Dialect::kBlanks) {
+      stop = std::find_if(at, end, is_space_or_tab);
+      at = std::find_if_not(stop, end, is_space_or_tab);
+      done = at == end;
+    } else {
+      stop = std::search_n(at, end, dialect_.repeat, static_cast<char>(dialect_.delimiter));
+      done = stop == end;
+      at = done ? end : stop + dialect_.repeat;
+    }
+    while (dialect_.trim && stop > start && stop[-1] == ' ') --stop;
+    if (quoted) return start == stop ? Text(scratch_) : merged({start, stop});
+    // Outside quotes Spark escapes nothing and writes no quote, while Python's csv module escapes the quote.
+    for (; start < stop; scratch_.push_back(*start++)) {
+      start += is(start, dialect_.escape) && start + 1 < stop && is(start + 1, dialect_.quote);
+    }
+    return scratch_;
   }
 
   const Dialect& dialect_;
@@ -139,7 +183,7 @@ class Decoder {
     if (is_header(as_text(record), layout)) [[unlikely]]
       throw Fault{"header"};
     Fields fields(record, layout.dialect, field_scratch_);
-    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal;
+    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal && layout.dialect.repeat == 1;
     for (int column : layout.columns) {
       if (fields.done) {
         if (column != Layout::kSpare) wrong_count(record, layout);

@@ -23,13 +23,27 @@ class Finder {
   size_t next_;
 };
 
+// How many of `mark` come just before `at`.
+size_t run_before(Bytes bytes, size_t record, size_t at, int mark) {
+  size_t first = at;
+  while (first > record && bytes[first - 1] == mark) --first;
+  return at - first;
+}
+
 bool starts_field(Bytes bytes, size_t record, size_t at, const Dialect& dialect) {
   while (dialect.trim && at > record && bytes[at - 1] == ' ' && dialect.delimiter != ' ') --at;
-  return at == record || bytes[at - 1] == dialect.delimiter;
+  if (at == record) return true;
+  if (dialect.repeat == 1) [[likely]]
+    return bytes[at - 1] == dialect.delimiter;
+  if (dialect.repeat == Dialect::kBlanks) return is_space_or_tab(bytes[at - 1]);
+  size_t run = run_before(bytes, record, at, dialect.delimiter);
+  return run && run % dialect.repeat == 0;
 }
 
 bool is_blank(Bytes line, const Dialect& dialect) {
-  return std::ranges::all_of(line, [&](uint8_t c) { return (c == ' ' || c == '\t') && c != dialect.delimiter; });
+  return std::ranges::all_of(line, [&](uint8_t c) {
+    return is_space_or_tab(c) && (c != dialect.delimiter || dialect.repeat == Dialect::kBlanks);
+  });
 }
 
 bool is_empty_row(Bytes line, const Dialect& dialect) {
@@ -50,8 +64,9 @@ void find_csv_rows(Bytes bytes, size_t start, bool final, const Dialect& dialect
       if (comment || quote >= end) break;
       at = quote + 1;
       if (!starts_field(bytes, start, quote, dialect)) continue;
+      auto is_escaped = [&] { return dialect.escape >= 0 && run_before(bytes, quote, at - 1, dialect.escape) % 2; };
       do at = std::min(quotes.from(at) + 1, size);
-      while (at < size && bytes[at] == dialect.quote && ++at);
+      while (at < size && (is_escaped() || (bytes[at] == dialect.quote && ++at)));
     }
     if (end == size && !final) break;
     Bytes line = bytes.subspan(start, end - start);

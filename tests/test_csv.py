@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from public_data import DATA, each_file, needs_data
 
 import feedframe as ff
+from feedframe.io.streams import Stream
 
 
 @pytest.fixture
@@ -174,3 +175,54 @@ def test_other_text_in_the_folder_does_not_become_rows(tmp_path, other, message)
     (tmp_path / "notes.txt").write_text(other)
     with pytest.raises(ff.DataError, match=message):
         ff.read_csv(tmp_path)
+
+
+# What Spark's defaults write for each text.
+SPARK = {
+    'said "hi" twice': r'"said \"hi\" twice"',
+    '{"a":1,"b":"x"}': r'"{\"a\":1,\"b\":\"x\"}"',
+    "a\\\\b": r"a\\b",
+    "end\\": "end\\",
+    "x,end\\": r'"x,end\\"',
+    'q\\"r': r'"q\\\"r"',
+    '"': r'"\""',
+    'a", "b': r'"a\", \"b"',
+    'one\ntwo"': '"one\ntwo\\""',
+    "": '""',
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"escape_char": "\\"}])
+def test_what_spark_writes_comes_back(read, options):
+    frame = read("text,n\n" + "".join(f"{written},1\n" for written in SPARK.values()), **options)
+    assert frame.collect()["text"].tolist() == list(SPARK)
+
+
+@given(
+    st.lists(st.lists(st.text('a,:"\\\n ', max_size=6), min_size=2, max_size=2), min_size=1, max_size=6),
+    st.sampled_from([(",", ","), ("::", "::"), (r"\s+", " \t ")]),
+    st.sampled_from(["\\", '"']),
+)
+def test_quoted_text_comes_back_in_every_dialect(read, rows, delimiters, escape):
+    def quoted(text):
+        style = {} if escape == '"' else {"escapechar": escape, "doublequote": False}
+        csv.writer(out := io.StringIO(newline=""), quoting=csv.QUOTE_ALL, **style).writerow([text])
+        return out.getvalue().removesuffix("\r\n")
+
+    content = "".join(delimiters[1].join(["1", *map(quoted, row)]) + "\n" for row in rows)
+    schema = {"n": "int64", "a": "str", "b": "str"}
+    frame = read(content, header=False, delimiter=delimiters[0], escape_char=escape, schema=schema)
+    assert [[row["a"] or "", row["b"] or ""] for row in frame.to_arrow().to_pylist()] == rows
+
+
+def test_a_backslash_before_a_closing_quote_is_no_escape(read):
+    assert read('a,b\n"C:\\","D:\\"\n"x ""y""",z\n').collect()["a"].tolist() == ["C:\\", 'x "y"']
+
+
+def test_lines_are_counted_once(read, monkeypatch):
+    frame = read("n,xxxxxxxxxxxxx\r\n" + "1,abcdefghijkl\r\n" * 300_000)  # line ends straddle every round offset
+    assert frame.locate(299_999).line == 300_001
+    counted, read_stream = [], Stream.read
+    monkeypatch.setattr(Stream, "read", lambda self, size: counted.append(size) or read_stream(self, size))
+    assert [frame.locate(row).line for row in (270_000, 140_000)] == [270_002, 140_002]
+    assert 0 < sum(counted) < 1 << 20

@@ -1,7 +1,6 @@
 """CSV as people really save it gives the clean file's result, or a message that names the place and the way out."""
 
 import datetime
-import re
 
 import pytest
 
@@ -74,50 +73,25 @@ def test_empty_rows_are_left_out_with_a_warning_or_kept_on_request(read):
     assert read(text() + ",,,,\n", skip_empty_rows=False).to_pylist()[-1] == dict.fromkeys(HEADER)
 
 
-EARLY = [row for row in ROWS if row[0] != "2"]
-AMBIGUOUS = {
-    "day or month": (text(rows=EARLY, day=dates("%d/%m/%Y")), "line 2, column 'day'", {"dayfirst": True}, EARLY),
-    "short year": (text(day=dates("%d/%m/%y")), "line 2, column 'day'", {"date_format": "%d/%m/%y"}, ROWS),
-    "a word": (
-        text(amount=lambda field: field or "pending"),
-        "line 3, column 'amount'",
-        {"null_values": "pending"},
-        ROWS,
-    ),
-    "thousands": (
-        text(amount=lambda field: field.replace("1234", "1,234")),
-        "line 4, column 'amount'",
-        {"thousands": ","},
-        ROWS,
-    ),
-    "total": (text() + "Total,,,1255,\n", "line 7", {"skip_footer": 1}, ROWS),
-    "cp1252": (text().encode("cp1252"), "line 2, column 'name'", {"encoding": "cp1252"}, ROWS),
-    "utf-16": (text("\t").encode("utf-16"), "a.csv", {"encoding": "utf-16"}, ROWS),
+REFUSED = {
+    "total": (text() + "Total,,,1255,\n", "line 7", {"skip_footer": 1}),
+    "cp1252": (text().encode("cp1252"), "line 2, column 'name'", {"encoding": "cp1252"}),
+    "utf-16": (text("\t").encode("utf-16"), "a.csv", {"encoding": "utf-16"}),
 }
 
 
-@pytest.mark.parametrize("name", AMBIGUOUS)
-def test_what_is_ambiguous_names_its_place_and_the_argument_that_settles_it(read, name):
-    content, place, options, rows = AMBIGUOUS[name]
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_refusal_names_its_place_and_the_argument_that_settles_it(read, name):
+    content, place, options = REFUSED[name]
     with pytest.raises(ff.DataError, match=f"{place}.*{next(iter(options))}="):
         read(content)
-    assert read(content, **options) == read(text(rows=rows))
-
-
-@pytest.mark.parametrize(
-    "fields", [["$5", "$7.50"], ["5 kg", "7.5 kg"], ["5%", "7%"], ["1 234", "12"], ["1,234", "5,678"], ["1.234", "12"]]
-)
-def test_numbers_with_marks_are_never_retyped(read, fields):
-    content = "n;x\n" + "".join(f"1;{field}\n" for field in fields)
-    with pytest.raises(ff.DataError, match=f"line 2, column 'x': .*{re.escape(fields[0])}"):
-        read(content)
-    assert read(content, schema_overrides={"x": "str"})["x"].to_pylist() == fields
+    assert read(content, **options) == read(text())
 
 
 def test_times_of_day_zones_and_impossible_dates(read):
     spellings = ["2024-03-01 13:05:00", "2024-03-01T14:05:00+01:00", "2024-03-01T13:05Z", "1 Mar 2024 1:05 PM"]
     assert {str(moment) for moment in read("t\n" + "\n".join(spellings))["t"].to_pylist()} == {"2024-03-01 13:05:00"}
-    with pytest.raises(ff.DataError, match="line 4, column 't': found '2023-02-29' in a column of dates"):
+    with pytest.warns(ff.FeedframeWarning, match="line 4, column 't': found '2023-02-29' in a column of dates"):
         read("t\n2023-02-27\n2023-02-28\n2023-02-29\n")
 
 
@@ -134,9 +108,6 @@ def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
         ("a,\nx,y\nz,w\n", "line 1 could be a title, or the header"),
         ("a,b\nx,y\na,b\nz,w\n", "line 3.*the header is repeated"),
         ("a,b\nx,y\n\ufeffa,b\nz,w\n", "line 3.*the header is repeated"),
-        ("id\n9007199254740993\n0.5\n", "line 2.*would be rounded"),
-        ("id\n-9007199254740993\n0.5\n", "line 2.*would be rounded"),
-        ("id\n18446744073709551615\n0.5\n", "line 2.*would be rounded"),
         ("alice,25,180\nbob,31,175\n", "line 1 looks like data"),
         ("alice,1990,2010\nbob,1985,2001\n", "line 1 looks like data"),
         ("0,17\n1,23\n", "line 1 looks like data"),
@@ -150,8 +121,11 @@ def test_a_quoted_empty_field_is_missing_only_where_every_field_is_quoted(read):
         ("label,text,,,\nham,Go,,,\nham,Ok,a,b,c\nspam,2 nights,,,\n", "line 1 could be a title"),
         ("address\nBaker St, London\n10 Downing St, London\nRue X, Paris\n", "line 1 could be a title"),
         ("# made on Monday, by hand\na,b\n1,2\n", "line 1 could be a title.*skip_rows=1"),
-        ('n,ids\n1,"1,2"\n2,"4,17"\n', "line 2, column 'ids'.*decimal_comma=True"),
-        ("a,b\n31.01.2024,01/02/2024\n", "column 'b'.*dayfirst="),
+        ("1,a0000001\n0,68190411\n1,a0000003\n", "line 1 looks like data"),
+        ("1,a0000001\n0,68190411\n1,68190411\n", "line 1 looks like data"),
+        ("1,red\n0,7\n1,blue\n0,green\n", "line 1 looks like data"),
+        ("1,X\n0,7\n1,8\n0,X\n1,9\n", "line 1 looks like data"),
+        ("1,inf\n0,7\n", "line 1 looks like data"),
     ],
 )
 def test_nothing_is_guessed_without_evidence(read, content, message):

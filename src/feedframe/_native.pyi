@@ -8,7 +8,7 @@ _Column = tuple[_Array, _Array | None, _Array | None, _Array | None, _Array | No
 _Fault = tuple[int, int, str, bytes]  # row, column, code, detail
 _Decoded = tuple[list[_Column], list[_Fault]]
 _Spans = tuple[_Array, _Array, int, int]  # starts, ends, consumed, first damaged
-_Dialect = tuple[int, int, int, bool, bool, bool]
+_Dialect = tuple[int, int, int, bool, bool, bool, int, int, bool]
 _Spelling = tuple[int, int, Sequence[str], Sequence[str]]
 
 def crc32c(data: _Array, portable: bool, /) -> int: ...

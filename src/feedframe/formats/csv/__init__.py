@@ -28,6 +28,7 @@ def read_csv(
     skip_empty_rows: bool | None = None,
     skip_initial_space: bool | None = None,
     quote_char: str | None = '"',
+    escape_char: str | None = None,
     comment_prefix: str | None = None,
     decimal_comma: bool | None = None,
     thousands: str | None = None,
@@ -37,15 +38,17 @@ def read_csv(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """CSV files, plain or gzip, with columns matched by name. An empty field is null.
+    r"""CSV files, plain or gzip, with columns matched by name. An empty field is null.
 
-    An option left at None is worked out from the file. Where the file is ambiguous, the error names the option. Types
-    come from a sample, and a later field that does not fit is a DataError.
+    An option left at None is worked out from the file. Doubt about the rows is an error that names the option, and a
+    doubtful column is text, with a warning. Types come from a sample; a later field that does not fit is a DataError.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
     header: False if the first row is data. The columns are then `column_1`, `column_2` and so on.
     names: the columns' names. They replace the header's, so a file without one needs header=False as well.
-    delimiter, quote_char, comment_prefix: one ASCII character each. With quote_char=None, quotes are plain text.
+    delimiter: one ASCII character, which may be repeated as in "::"; or r"\s+" for any run of spaces and tabs.
+    quote_char, comment_prefix: one ASCII character each. With quote_char=None, quotes are plain text.
+    escape_char: what comes before a quote within quotes: "\\" as Spark writes, or '"' as most others do.
     schema, schema_overrides: exactly the columns to read, or the types of some. `Dense(dtype, default=...)` fills gaps.
     null_values: what stands for a missing value in any column. NA and the like always do, outside text columns.
     skip_rows, skip_footer: lines above the table, and rows at its end, that are not part of it.
@@ -73,6 +76,7 @@ def read_csv(
         skip_empty_rows=skip_empty_rows,
         skip_initial_space=skip_initial_space,
         quote_char=quote_char,
+        escape_char=escape_char,
         comment_prefix=comment_prefix,
         decimal_comma=decimal_comma,
         thousands=thousands,

@@ -32,6 +32,7 @@ PATTERNS = {spelling: f"(?i)^ *{date}{_TIME} *$" for spelling, date in _DATES.it
 TWO_DIGIT_YEAR = re.compile(
     rf"(?i) *(?:\d\d?/\d\d?/|\d\d-\d\d-|\d\d\.\d\d\.|\d\d?[- ](?:{_MONTH_NAME})[- ])\d\d{_TIME} *"
 )
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S%z", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 
 
 class Dates(NamedTuple):
@@ -110,6 +111,19 @@ def _read_format(text: pa.Array, format_: str) -> np.ndarray:
     coded = text.dictionary_encode()
     moments = np.array([*map(moment, coded.dictionary.to_pylist()), None], "datetime64[us]")
     return moments[coded.indices.fill_null(-1).to_numpy()]
+
+
+def short_year_formats(text: pa.Array) -> list[str]:
+    """The strptime formats that read values like TWO_DIGIT_YEAR."""
+    first = text[0].as_py().strip()
+    mark = next(character for character in first if character in "-/. ")
+    orders = ("%m %d %y", "%d %m %y", "%y %m %d", "%d %b %y", "%d %B %y")
+    times = ["", *(gap + clock for gap in (" ", ", ", "T") for clock in _CLOCKS)]
+    formats = [order.replace(" ", mark) + time for order in orders for time in times]
+    distinct = text.unique()
+    for values in (distinct[:1], distinct[:: 1 + len(distinct) // 5000]):  # strptime is slow
+        formats = [each for each in formats if not np.isnat(_read_format(values, each)).any()]
+    return formats
 
 
 def parse_column(parts: Parts, dates: Dates, dtype: str, null_words: tuple[str, ...]) -> Parts:

@@ -12,7 +12,7 @@ import numpy as np
 
 from feedframe import _native, limits
 from feedframe.errors import DataError, listing
-from feedframe.formats.csv.options import Options, code_of
+from feedframe.formats.csv.options import BLANKS, Options, code_of
 from feedframe.io import magic
 from feedframe.io.files import File
 from feedframe.io.streams import Recoded, Stream, open_stream
@@ -22,6 +22,13 @@ _HEAD_BYTES = 1 << 15
 _HEAD_ROWS = 40
 LINE_END = re.compile(rb"\r\n|\r|\n")
 _SEP_LINE = re.compile(rb'(?i)"?sep=([^\r\n"])"?[,;\t]*(\r\n|\r|\n)')
+_NUMBER = re.compile(rb"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+UNKNOWN_ESCAPE, _NO_ESCAPE = -1, -2
+_UNREADABLE = [b'"']  # the fields of a row whose quotes are wrong
+
+
+def is_number(field: bytes) -> bool:
+    return bool(_NUMBER.fullmatch(field.strip()))
 
 
 class Dialect(NamedTuple):
@@ -33,6 +40,9 @@ class Dialect(NamedTuple):
     trim: bool
     skip_empty_rows: bool
     all_quoted: bool = False
+    escape: int = _NO_ESCAPE
+    repeat: int = 1  # of the delimiter; 0 for any run of spaces and tabs
+    merges: bool = True  # text after a closing quote, rather than finding fault with it
 
 
 class Row(NamedTuple):
@@ -60,6 +70,7 @@ class Head:
 
     def __init__(self, file: File, options: Options) -> None:
         self.file, self.options = file, options
+        self.warnings: dict[str, str] = {}  # by kind, so that many files give one of each
         self._stream = open_text(file, options.encoding)
         self.text = self._stream.read(_HEAD_BYTES).tobytes()
         self.final = len(self.text) < _HEAD_BYTES
@@ -91,7 +102,9 @@ class Head:
     def dialect(self, delimiter: str, trim: bool) -> Dialect:
         options = self.options
         marks = code_of(options.quote_char), code_of(options.comment_prefix)
-        return Dialect(ord(delimiter), *marks, trim, options.skip_empty_rows is not False)
+        mark, repeat = (" ", 0) if delimiter == BLANKS else (delimiter[0], len(delimiter))
+        escape = _NO_ESCAPE if options.escape_char in (None, options.quote_char) else code_of(options.escape_char)
+        return Dialect(ord(mark), *marks, trim, options.skip_empty_rows is not False, escape=escape, repeat=repeat)
 
     def rows(self, dialect: Dialect, *, patient: bool = True) -> list[Row]:
         """The first rows that have anything in them."""
@@ -108,11 +121,14 @@ class Head:
                 and self.text.count(dialect.delimiter, start, end) > 100 * limits.COLUMNS.value
             ):
                 raise DataError(f"{self.file}: the number of fields in a row is {limits.COLUMNS.refusal}")
-        rows = [Row(start, end, _native.csv_fields(data[start:end], dialect) or [b'"']) for start, end in spans]
+        rows = [Row(start, end, _native.csv_fields(data[start:end], dialect) or _UNREADABLE) for start, end in spans]
         return [row for row in rows if any(field.strip() for field in row.fields)]
 
+    def lines_above(self, row: Row) -> int:
+        return len(LINE_END.findall(self.text, 0, row.start))
+
     def line_of(self, row: Row) -> str:
-        return f"{self.file}, line {len(LINE_END.findall(self.text, 0, row.start)) + 1}"
+        return f"{self.file}, line {self.lines_above(row) + 1}"
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
@@ -138,8 +154,33 @@ def _find_delimiter(head: Head) -> str:
                 scores[delimiter] = (share, -sum(field.count(b'"') for row in rows for field in row.fields))
     best = [delimiter for delimiter in scores if scores[delimiter] == max(scores.values())]
     if len(best) > 1:
-        raise DataError(f"{head.file} could be separated by any of {listing(best)}. Pass delimiter=.")
-    return best[0] if best else ","
+        choices = " or ".join(f"delimiter={delimiter!r}" for delimiter in best)
+        raise DataError(f"{head.file} could be separated by any of {listing(best)}. Pass {choices}.")
+    found = best[0] if best else ","
+    if (not best or scores[found][0] < 1) and (other := _other_delimiter(head)):
+        remedy = f"To split it there, pass delimiter={other!r}; if it is not, delimiter={found!r}."
+        head.warnings["delimiter"] = (
+            f"{head.file} seems separated by {'spaces' if other == BLANKS else other}. {remedy}"
+        )
+    return found
+
+
+def _other_delimiter(head: Head) -> str | None:
+    """One that is only ever suggested, since a single column of text may look the same."""
+    for delimiter in ("::", BLANKS):
+        rows = head.rows(head.dialect(delimiter, False), patient=False)
+        if rows and head.text.startswith((b"#", b'"'), rows[0].start):
+            rows = rows[1:]  # NumPy's header has a field more, and R's one less
+        width, share = usual_width(rows)
+        columns = ([field for field in each if field != b"NA"] for each in zip(*(r.fields for r in rows[1:] or rows)))
+        if width > 1 and share == 1 and (delimiter == "::" or any(all(map(is_number, each)) for each in columns)):
+            return delimiter
+    return None
+
+
+def _soundness(head: Head, dialect: Dialect) -> tuple[int, float]:
+    rows = head.rows(dialect._replace(merges=False), patient=False)
+    return -sum(row.fields == _UNREADABLE for row in rows), usual_width(rows)[1]
 
 
 def find_dialect(head: Head) -> Dialect:
@@ -148,4 +189,11 @@ def find_dialect(head: Head) -> Dialect:
         rows = head.rows(head.dialect(delimiter, False))
         spaced = [field.startswith(b" ") for row in (rows[1:] or rows) for field in row.fields[1:] if field]
         trim = bool(spaced) and sum(spaced) >= 0.9 * len(spaced)
-    return head.dialect(delimiter, trim)
+    dialect = head.dialect(delimiter, trim)
+    if head.options.escape_char or not head.options.quote_char:
+        return dialect
+    if b'\\"' in head.text:  # as Spark writes, if the rows make more sense so
+        escaped = dialect._replace(escape=ord("\\"))
+        if (sound := _soundness(head, escaped)) > _soundness(head, dialect) and sound[0] == 0:
+            return escaped
+    return dialect._replace(escape=UNKNOWN_ESCAPE)

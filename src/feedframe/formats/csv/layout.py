@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from feedframe import limits
-from feedframe.errors import DataError, SchemaError
+from feedframe.errors import DataError, SchemaError, warn
 from feedframe.formats.csv.head import Dialect, Head, Row, find_dialect, usual_width
 from feedframe.formats.csv.options import Options
 from feedframe.formats.csv.titles import find_titles, looks_like_data
@@ -24,9 +23,15 @@ class Layout(NamedTuple):
 
 
 def find_layouts(files: Sequence[File], options: Options, schema_names: list[str] | None) -> list[Layout]:
-    layouts = map_files(lambda file: _find_layout(file, options, schema_names), files, remote=any_remote(files))
+    def find(file: File) -> tuple[Layout, dict[str, str]]:
+        head = Head(file, options)
+        return _find_layout(head, schema_names), head.warnings
+
+    found = map_files(find, files, remote=any_remote(files))
+    for message in {kind: text for _, warnings in reversed(found) for kind, text in warnings.items()}.values():
+        warn(message)
     shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # ten thousand files need not each hold their own names
-    layouts = [layout._replace(names=shared.setdefault(layout.names, layout.names)) for layout in layouts]
+    layouts = [layout._replace(names=shared.setdefault(layout.names, layout.names)) for layout, _ in found]
     _check_names_agree(files, layouts)
     return layouts
 
@@ -54,8 +59,24 @@ def _header_names(head: Head, header: Row, count: int) -> list[str]:
         raise DataError(f'{head.line_of(header)}: the header is not UTF-8. Pass encoding=, such as "cp1252".') from None
 
 
-def _find_layout(file: File, options: Options, schema_names: list[str] | None) -> Layout:
-    head = Head(file, options)
+def _told_apart(head: Head, header: Row, names: list[str]) -> list[str]:
+    """With pandas' suffixes: a, a.1, a.2."""
+    written, suffixes, result = set(names), dict[str, int](), []
+    for name in names:
+        new = name
+        while name in suffixes and new in written:
+            suffixes[name] += 1
+            new = f"{name}.{suffixes[name]}"
+        suffixes.setdefault(name, 0)
+        result.append(new)
+        if new != name and "names" not in head.warnings:
+            problem = f"more than one column is called {name!r}, so the second is {new!r}"
+            head.warnings["names"] = f"{head.line_of(header)}: {problem}. To name the columns yourself, pass names=."
+    return result
+
+
+def _find_layout(head: Head, schema_names: list[str] | None) -> Layout:
+    file, options = head.file, head.options
     dialect = find_dialect(head)
     if not (rows := head.rows(dialect)):
         return Layout(dialect, head.start, options.names or ())
@@ -67,8 +88,16 @@ def _find_layout(file: File, options: Options, schema_names: list[str] | None) -
         if options.skip_rows is None and looks_like_data(first, rest):
             raise DataError(
                 f"{head.line_of(first)} looks like data, not a header. If the file has none, pass header=False. "
-                f"If it has one, say how many lines are above it, as in skip_rows=0."
+                f"If it has one, say how many lines are above it, as in skip_rows={head.lines_above(first)}."
             )
+        if not dialect.repeat and first.fields[0] == b"#" and len(first.fields) == width + 1:
+            first = first._replace(fields=first.fields[1:])  # NumPy's header
+        elif (
+            head.text.startswith(b'"', first.start)
+            and chr(dialect.delimiter) in " \t"
+            and {row.reach for row in rest} == {len(first.fields) + 1}
+        ):
+            first = first._replace(fields=[b"", *first.fields])  # R's, which leaves out the column of row names
         names = _header_names(head, first, min(len(first.fields), max(reach, first.reach)))
     else:
         names = [f"column_{number + 1}" for number in range(width)]
@@ -83,8 +112,7 @@ def _find_layout(file: File, options: Options, schema_names: list[str] | None) -
         names = list(wanted)
     if len(names) > limits.COLUMNS.value:
         raise DataError(f"{file}: the number of columns is {limits.COLUMNS.refusal}")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(f"{head.line_of(first)}: more than one column is called {repeated[0]!r}. Pass other names=.")
+    names = _told_apart(head, first, names)
     spare = max(0, width - len(names)) if reach <= len(names) else 0
     start = first.end if options.header else first.start if titles else head.start
     header = head.text[first.start : first.end] if options.header and len(names) > 1 else b""

@@ -12,9 +12,10 @@ from feedframe import _native
 from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.parts import Column, Columns, Parts, from_parts
-from feedframe.errors import BadRows, DataError, Fault, SchemaError
+from feedframe.errors import BadRows, DataError, Fault, SchemaError, warn
 from feedframe.formats.csv.container import CsvFiles
 from feedframe.formats.csv.dates import Dates, parse_column
+from feedframe.formats.csv.head import UNKNOWN_ESCAPE
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import NULL_WORDS
 from feedframe.schema import Dense, Schema, kind_of
@@ -24,6 +25,7 @@ from feedframe.sources.records import Payload
 # The native FieldType, and the dtype it gives. The second of a pair is for inferred columns, and refuses ids.
 _FIELD_TYPES = ("bytes", "int64", "int64", "uint64", "float32", "float64", "float64", "bool")
 _UNWANTED, _SPARE = -1, -2
+_BACKSLASH = r"escape_char='\\'"
 
 
 def _field_type(name: str, type_: Any, inferred: bool) -> int:
@@ -38,10 +40,12 @@ def _field_type(name: str, type_: Any, inferred: bool) -> int:
 
 class CsvFields(Payload):
     def __init__(self, files: CsvFiles, schema: Schema, dates: Mapping[str, Dates], inferred: Collection[str]) -> None:
-        layouts, self.options, self.schema, self._dates = files.layouts, files.options, schema, dates
+        self._files, self.options, self.schema, self._dates = files, files.options, schema, dates
         self._field_types = {name: _field_type(name, type_, name in inferred) for name, type_ in schema.items()}
         shapes: dict[Layout, int] = {}
-        self._shape_of_file = np.array([shapes.setdefault(layout._replace(start=0), len(shapes)) for layout in layouts])
+        self._shape_of_file = np.array(
+            [shapes.setdefault(each._replace(start=0), len(shapes)) for each in files.layouts]
+        )
         self._shapes = list(shapes)
 
     def key(self) -> Any:
@@ -53,18 +57,34 @@ class CsvFields(Payload):
         numbers = {name: number for number, name in enumerate(columns)}
         used, shape_of_origin = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
         shapes = [self._shapes[number] for number in used]
-        layouts = [
-            (s.dialect, [numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare, s.header)
-            for s in shapes
-        ]
+        targets = [[numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare for s in shapes]
         shape_of = shape_of_origin[rows.origin_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
         types = [self._field_types[name] for name in columns]
-        records, spelling = rows.for_native(positions), self.options.spelling()
+        records, spelling, merges = rows.for_native(positions), self.options.spelling(), self._files.merges
+        layouts = [(s.dialect._replace(merges=merges), each, s.header) for s, each in zip(shapes, targets)]
         decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
-        for row, _, code, _ in faults:
-            if code == "quote" and skips and not rows.is_guess:
-                _refuse_swallowed_lines(rows, positions[row])
-        return decoded, [self._describe(*f, columns, shapes[shape_of[f[0]] if len(shape_of) else 0]) for f in faults]
+        described = []
+        for row, column, code, detail in faults:
+            layout, position = shapes[shape_of[row] if len(shape_of) else 0], positions[row]
+            record = rows.data[rows.starts[position] : rows.ends[position]].tobytes()
+            if code in ("quote", "fields") and layout.dialect.escape == UNKNOWN_ESCAPE and b'\\"' in record:
+                code = "escape"
+            if code == "merge" and not rows.is_guess:
+                self._allow_merging(rows, position)
+                return self.decode_fields(rows, positions, columns, all_faults, skips)
+            if code in ("quote", "escape") and skips and not rows.is_guess:
+                _refuse_swallowed_lines(rows, position, record, code)
+            described.append(self._describe(row, column, code, detail, columns, layout))
+        return decoded, described
+
+    def _allow_merging(self, rows: Records, position: int) -> None:
+        warned, self._files.merges = self._files.merges, True
+        if not warned:
+            problem = "text follows a closing quote, and is joined to the field without the quotes"
+            remedy = "To keep quotes as text, pass quote_char=None."
+            if not self.options.escape_char:
+                remedy += f" To silence this, pass escape_char={self.options.quote_char!r}."
+            warn(f"{rows.locate(position)}: {problem}. {remedy}")
 
     def decode(self, rows: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool) -> Columns:
         decoded, faults = self.decode_fields(rows, positions, columns, all_faults, skips=all_faults)
@@ -92,7 +112,9 @@ class CsvFields(Payload):
     def _describe(
         self, row: int, column: int, code: str, detail: bytes, columns: Sequence[str], layout: Layout
     ) -> Fault:
-        if code == "quote":
+        if code == "escape":
+            return Fault(row, f"a quote has a backslash before it, as Spark writes. Pass {_BACKSLASH}.")
+        if code in ("quote", "merge"):
             return Fault(row, "a quote opens and does not close. If quotes are plain text here, pass quote_char=None.")
         if code == "header":
             return Fault(row, 'the header is repeated here. Read the files that were joined, or pass on_error="skip".')
@@ -103,17 +125,17 @@ class CsvFields(Payload):
         name, dtype = columns[column], self.schema[columns[column]].dtype
         fractional = re.fullmatch(r"[-+]?\d*\.?\d*(e[-+]?\d+)?(?<![-+.])", text) and not re.fullmatch(r"-?\d+", text)
         wider = "float64" if kind_of(dtype) in "iu" and fractional else "str"
-        remedy = f"Pass schema_overrides={{{name!r}: {wider!r}}}; or null_values=[{text!r}], if it means missing."
+        nulls = self.options.with_nulls([text])
+        remedy = f"Pass schema_overrides={{{name!r}: {wider!r}}}; or {nulls}, if it means missing."
         return Fault(row, f"expected {dtype}, but found {text!r}. {remedy}", name)
 
 
-def _refuse_swallowed_lines(rows: Records, position: int) -> None:
+def _refuse_swallowed_lines(rows: Records, position: int, record: bytes, code: str) -> None:
     """Skipping such a record would lose sound rows, and count them as one."""
-    if lines := len(rows.data[rows.starts[position] : rows.ends[position]].tobytes().splitlines()) - 1:
+    if lines := len(record.splitlines()) - 1:
         problem = f"a quote opens and takes in the next {lines:,} {'line' if lines == 1 else 'lines'}"
-        raise DataError(
-            f"{rows.locate(position)}: {problem}, which skipping would lose. Mend it, or pass quote_char=None."
-        )
+        remedy = _BACKSLASH if code == "escape" else "quote_char=None"
+        raise DataError(f"{rows.locate(position)}: {problem}, which skipping would lose. Mend it, or pass {remedy}.")
 
 
 def as_text(parts: Parts) -> Parts:

@@ -65,9 +65,9 @@ class Sample:
                 seen[looks] = True
         return np.unique(np.concatenate(kept))
 
-    def error(self, row: int, name: str, message: str) -> DataError:
+    def describe(self, row: int, name: str, message: str) -> str:
         piece = int(np.searchsorted(self._firsts, row, "right")) - 1
-        return DataError(describe_fault(self._places[piece](row - self._firsts[piece]), Fault(row, message, name)))
+        return describe_fault(self._places[piece](row - self._firsts[piece]), Fault(row, message, name))
 
 
 def _decode(fields: CsvFields, rows: Records, skips: bool) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
@@ -90,6 +90,8 @@ def _decode(fields: CsvFields, rows: Records, skips: bool) -> Iterator[tuple[lis
 def _find_empty_row(files: CsvFiles, rows: Records) -> Location | None:
     """A line of nothing but delimiters, which the scan has passed over."""
     file, gaps = rows.origins.files[0], np.append(rows.starts[1:], len(rows.data)) - rows.ends
+    if not files.layouts[file].dialect.repeat:
+        return None
     line = re.compile(rb"[\r\n]( *%b)+ *(?=[\r\n])" % re.escape(bytes([files.layouts[file].dialect.delimiter])))
     for row in np.flatnonzero(gaps > 2)[-1000:]:
         if found := line.search(rows.data.data, rows.ends[row], rows.ends[row] + min(gaps[row], 1 << 16)):
