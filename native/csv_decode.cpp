@@ -24,11 +24,12 @@ bool is_among(Text text, const std::vector<std::string>& words) {
 bool is_unusual(const Dialect& dialect) { return dialect.escape >= 0 || dialect.repeat != 1; }
 
 // The fields of one record. A field's text lasts until the next is taken.
+template <bool kUnusual>
 class Fields {
  public:
   Fields(Bytes record, const Dialect& dialect, std::string& scratch)
       : at(as_text(record).data()), end(at + record.size()), dialect_(dialect), scratch_(scratch) {
-    if (dialect.repeat == Dialect::kBlanks) at = std::find_if_not(at, end, is_space_or_tab);
+    if (kUnusual && dialect.repeat == Dialect::kBlanks) at = std::find_if_not(at, end, is_space_or_tab);
   }
 
   const char *at, *const end;
@@ -43,8 +44,7 @@ class Fields {
   Text take() {
     while (dialect_.trim && !ends_field(at) && *at == ' ') ++at;
     quoted = at < end && static_cast<uint8_t>(*at) == dialect_.quote;
-    if (is_unusual(dialect_)) [[unlikely]]
-      return take_unusual();
+    if (kUnusual) return take_unusual();
     return quoted ? take_quoted() : take_plain();
   }
 
@@ -179,11 +179,12 @@ class Decoder {
         std::ranges::none_of(spelling.nulls, [](Text word) { return word.find_first_of("0123456789") != Text::npos; });
   }
 
+  template <bool kUnusual>
   void decode(size_t row, Bytes record, const Layout& layout, const std::vector<int>& absent) {
     if (is_header(as_text(record), layout)) [[unlikely]]
       throw Fault{"header"};
-    Fields fields(record, layout.dialect, field_scratch_);
-    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal && layout.dialect.repeat == 1;
+    Fields<kUnusual> fields(record, layout.dialect, field_scratch_);
+    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal && (!kUnusual || layout.dialect.repeat == 1);
     for (int column : layout.columns) {
       if (fields.done) {
         if (column != Layout::kSpare) wrong_count(record, layout);
@@ -239,7 +240,7 @@ class Decoder {
   }
 
   // Plain digits with an optional sign and fraction, few enough for one exact division.
-  bool add_usual_number(int column, size_t row, Fields& fields) {
+  bool add_usual_number(int column, size_t row, auto& fields) {
     FieldType type = types_[column];
     if (type == FieldType::kText || fields.at == fields.end) return false;
     bool negative = *fields.at == '-';
@@ -366,7 +367,9 @@ Decoded decode_csv(const Records& records, const std::vector<Layout>& layouts, I
   Decoder decoder(records, types, spelling, out.columns);
   out.faults = for_each_record(records, all_faults, [&](size_t row, Bytes record) {
     size_t layout = row < layout_of.size() ? layout_of[row] : 0;
-    decoder.decode(row, record, layouts.at(layout), absent.at(layout));
+    if (is_unusual(layouts.at(layout).dialect)) [[unlikely]]
+      return decoder.decode<true>(row, record, layouts[layout], absent[layout]);
+    decoder.decode<false>(row, record, layouts[layout], absent[layout]);
   });
   return out;
 }
@@ -383,7 +386,11 @@ Buffer<uint8_t> classify_fields(Bytes text, Int64s offsets, const Spelling& spel
 std::vector<std::string> csv_fields(Bytes record, const Dialect& dialect) {
   std::vector<std::string> texts;
   std::string scratch;
-  for (Fields fields(record, dialect, scratch); !fields.done;) texts.emplace_back(fields.take());
+  auto take_all = [&](auto fields) {
+    while (!fields.done) texts.emplace_back(fields.take());
+  };
+  is_unusual(dialect) ? take_all(Fields<true>(record, dialect, scratch))
+                      : take_all(Fields<false>(record, dialect, scratch));
   return texts;
 }
 
