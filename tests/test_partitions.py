@@ -18,13 +18,13 @@ pytestmark = pytest.mark.filterwarnings("error::feedframe.FeedframeWarning")
 ROWS = pa.table({"id": [0, 1, 2, 3], "label": [0, 0, 1, 1], "place": ["a/b", None, "é", "é"]})
 
 
-@pytest.fixture(params=["tfrecord"])
+@pytest.fixture(params=["csv", "tfrecord"])
 def read(request, tmp_path):
     pyarrow.dataset.write_dataset(
         ROWS, tmp_path, format="csv", partitioning=["label", "place"], partitioning_flavor="hive"
     )
     for path in list(tmp_path.rglob("*.csv")) if request.param == "tfrecord" else ():
-        ff.read_csv(path).write_tfrecord(path.with_suffix(".tfrecord"))
+        ff.read_csv(path, partitions=False).write_tfrecord(path.with_suffix(".tfrecord"))
         path.unlink()
     return partial(getattr(ff, f"read_{request.param}"), tmp_path)
 

@@ -12,6 +12,8 @@ from feedframe.formats.csv.options import Options
 from feedframe.frame import Frame
 from feedframe.io.paths import Paths, find_files
 from feedframe.schema import Schema, as_schema
+from feedframe.sources.partitions import Partitions, listed
+from feedframe.sources.records import RecordSource
 
 
 def read_csv(
@@ -35,6 +37,7 @@ def read_csv(
     dayfirst: bool | None = None,
     date_format: str | None = None,
     encoding: str = "utf-8",
+    partitions: bool | None = None,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
@@ -57,6 +60,7 @@ def read_csv(
     decimal_comma, thousands: whether 1,5 is one and a half, and the mark between groups of digits.
     dayfirst, date_format: whether 01/02/2024 is in February, or a format such as "%d/%m/%y".
     encoding: any text encoding that Python knows.
+    partitions: whether a folder `year=2024` gives a column `year`. By default it does not, and that is warned of.
     on_error: "skip" leaves out rows that do not fit, and reports them.
     storage_options: fsspec's, for a URL.
 
@@ -84,8 +88,12 @@ def read_csv(
         date_format=date_format,
         encoding=encoding,
     )
+    files, skips = find_files(paths := listed(paths), storage_options), skips_bad_rows(on_error)
+    complete = schema is not None
+
+    def read(given: Schema) -> RecordSource:
+        layouts = find_layouts(files, options, list(given) if complete else None)
+        return infer_source(files, layouts, options, skips, given, complete=complete)
+
     given = as_schema(schema) | as_schema(schema_overrides, "schema_overrides")
-    files = find_files(paths, storage_options)
-    layouts = find_layouts(files, options, list(given) if schema is not None else None)
-    skips = skips_bad_rows(on_error)
-    return Frame._of(infer_source(files, layouts, options, skips, given, complete=schema is not None))
+    return Frame._of(Partitions(files, paths).around(read, given, partitions, complete=complete))
