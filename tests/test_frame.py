@@ -273,3 +273,20 @@ def test_a_slice_of_matrices_with_a_null_among_them_keeps_its_values():
     table = pa.table({"m": pa.array(matrices, pa.list_(pa.list_(pa.float64(), 2), 2))})
     assert ff.from_arrow(table[5:]).to_arrow()["m"].to_pylist() == matrices[5:]
     assert ff.from_arrow(table[5:7]).to_arrow()["m"].to_pylist() == matrices[5:7]
+
+
+def test_a_mapping_of_expressions_gives_their_values(frame):
+    chosen = frame.select("b c", {"a": col("a") * 2, "unit": "m"}, [""], last=1)
+    assert list(chosen.to_arrow().to_pylist()[0].items()) == [
+        ("b c", "x"),
+        ("a", 2),
+        ("unit", "m"),
+        ("", 0.5),
+        ("last", 1),
+    ]
+    fitted = ff.fit.Fitted.fit(frame, a=ff.fit.quantile_bins("a", 3))
+    assert frame.select(fitted).collect()["a"].tolist() == [0, 1, 2]
+    assert frame.select(y=ff.stack(fitted)).collect()["y"].tolist() == [[0], [1], [2]]
+    assert frame.select(frame.drop("a").schema).columns == ["b c", ""]
+    with pytest.raises(ff.SchemaError, match="twice"):
+        frame.select("a", fitted)

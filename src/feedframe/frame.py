@@ -20,7 +20,7 @@ from feedframe.columns.parts import Parts, to_parts
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, col, lit
-from feedframe.expr.names import column_names, first_repeated
+from feedframe.expr.names import column_names, first_repeated, holds_expressions
 from feedframe.expr.tree import Node, settled
 from feedframe.feed.loader import Loader
 from feedframe.feed.settings import Auto, Last, Settings
@@ -182,20 +182,22 @@ class Frame:
     def select(self, /, *names: str | Expr | Iterable[str | Expr], **computed: Any) -> Frame:
         """Only the columns in `names`, in that order, and then the `computed` ones, as in `assign`.
 
-        Each of `names` is a name, a bare column or a list of these. One that is unknown or repeated is an error.
+        Each of `names` is a name, a bare column, a list of these, or a mapping from names to expressions, such as a
+        `Fitted`. A name that is unknown or repeated is an error.
 
         >>> ff.read_csv("houses.csv").select("name", double=ff.col("area") * 2).head(1)
         name     double
         str      int64
         house 0  80
         """
-        chosen = column_names(names)
-        if (repeated := first_repeated([*chosen, *computed])) is not None:
+        columns: list[tuple[str, str | Expr]] = []
+        for given in names:
+            chosen = column_names([given])
+            columns += zip(chosen, map(self._expression, given.values()) if holds_expressions(given) else chosen)
+        columns += [(name, self._expression(value)) for name, value in computed.items()]
+        if (repeated := first_repeated([name for name, _ in columns])) is not None:
             raise SchemaError(f"Column {repeated!r} is selected twice.")
-        columns: dict[str, Any] = {name: name for name in chosen} | {
-            name: self._expression(v) for name, v in computed.items()
-        }
-        return self._then(Project(self._plan.schema, columns, False))
+        return self._then(Project(self._plan.schema, dict(columns), False))
 
     def drop(self, *names: str | Expr | Iterable[str | Expr]) -> Frame:
         """Without the columns in `names`, which are given as in `select`. An unknown one is an error.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
 from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors
+from feedframe.expr.names import holds_expressions
 from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.expr.tree import Value
 from feedframe.schema import dtype_name
@@ -76,8 +77,8 @@ def where(condition: Expr, then: Value, otherwise: Value) -> Expr:
     return lit(condition)._call("where", nulls.bind_where, then, otherwise)
 
 
-def stack(columns: Sequence[str | Expr], dtype: DTypeLike | None = None) -> Expr:
-    """`columns` of one shape, side by side along a new first axis of each row.
+def stack(columns: Sequence[str | Expr] | Mapping[str, Expr], dtype: DTypeLike | None = None) -> Expr:
+    """`columns` of one shape, side by side along a new first axis of each row. A `Fitted` gives its expressions.
 
     They are cast to `dtype`. Without it they need one that holds them all exactly, which int64 and floats lack.
 
@@ -89,7 +90,7 @@ def stack(columns: Sequence[str | Expr], dtype: DTypeLike | None = None) -> Expr
     """
     if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
-    first, *rest = map(as_expr, columns)
+    first, *rest = map(lit, columns.values()) if holds_expressions(columns) else map(as_expr, columns)
     return first._call("stack", shapes.bind_stack, *rest, dtype=None if dtype is None else dtype_name(dtype))
 
 

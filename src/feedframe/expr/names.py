@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeGuard
 
 from feedframe.arguments import in_order
 from feedframe.errors import SchemaError
@@ -21,6 +21,11 @@ def column_names(arguments: Iterable[Any]) -> list[str]:
         if not isinstance(name, str):
             raise SchemaError(f"Expected a column's name, not {item!r}. Name an expression, as in select(y=...).")
     return names  # type: ignore[return-value]
+
+
+def holds_expressions(argument: Any) -> TypeGuard[Mapping[Any, Any]]:
+    """As a Fitted does. Any other mapping, such as a schema, stands for its keys."""
+    return isinstance(argument, Mapping) and any(isinstance(value, Node) for value in argument.values())
 
 
 def first_repeated(names: Sequence[str]) -> str | None:
