@@ -261,3 +261,8 @@ def test_where_does_not_round_a_large_integer():
     assert frame.select(x=ff.where(ff.col("n") < 5, ff.col("n"), 0.5)).collect()["x"].tolist() == [1, 0.5]
     with pytest.raises(ff.DataError, match=r"row 1.*9007199254740993 would be rounded"):
         frame.select(x=ff.where(ff.col("n") < 5, 0.5, ff.col("n"))).collect()
+
+
+def test_pow_takes_a_constant_or_a_column():
+    assert values(col("x").pow(0.5), x=[9, None]) == [3.0, None]
+    assert values(col("x").pow(col("n")), x=[2, 3], n=[3, 2]) == [8, 9]

@@ -279,6 +279,14 @@ class Arithmetic(Node):
         """
         return self._function("square")
 
+    def pow(self, exponent: Value) -> Self:
+        """x ** `exponent`, which is a constant or an expression. An integer to a negative integer is an error.
+
+        >>> ff.from_arrays({"x": [2, 3]}).select(y=ff.col("x").pow(3)).collect()
+        {'y': array([ 8, 27])}
+        """
+        return self**exponent
+
     def sqrt(self) -> Self:
         """The square root. A negative number gives NaN.
 
