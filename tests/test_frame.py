@@ -290,3 +290,19 @@ def test_a_mapping_of_expressions_gives_their_values(frame):
     assert frame.select(frame.drop("a").schema).columns == ["b c", ""]
     with pytest.raises(ff.SchemaError, match="twice"):
         frame.select("a", fitted)
+
+
+def test_no_route_shows_a_files_control_characters(tmp_path):
+    odd = "\x1b[31m\x9b\r\u202e"
+    union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1]), pa.array(["a"])], [odd + "\n", "b"])
+    unusable = ff.from_arrow(pa.table({odd: union}))
+    ff.from_arrays({odd: [odd]}).write_parquet(tmp_path / odd)
+    failing = ff.read_parquet(tmp_path / odd).select(y=col(odd).cast("int8"))
+    for frame in (unusable, failing):
+        with pytest.raises(ff.FeedframeError) as refusal:
+            list(frame.batches(1))
+        assert str(refusal.value).isprintable()
+        for text in (repr(frame), frame._repr_html_(), frame.explain(), repr(dict(frame.schema))):
+            assert not set(text) & set("\x1b\x9b\r\u202e")
+    assert repr(failing.batches(1)).isprintable()
+    assert str(ff.DataError(odd)).isprintable()

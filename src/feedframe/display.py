@@ -14,6 +14,7 @@ from feedframe.errors import printable
 from feedframe.schema import Dense, Ragged, Sparse, depth_of, item_of
 
 _CELL_WIDTH = 36
+NOT_TYPESET = "tex2jax_ignore mathjax_ignore"  # or a notebook typesets text between dollar signs
 
 
 def type_label(type_: Any) -> str:
@@ -87,5 +88,4 @@ def html_table(columns: Sequence[Sequence[str]]) -> str:
 
     rows = list(zip(*columns))
     head, body = "".join(row(r, "th") for r in rows[:2]), "".join(row(r, "td") for r in rows[2:])
-    # The classes keep a notebook from typesetting text between dollar signs.
-    return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    return f'<table class="{NOT_TYPESET}"><thead>{head}</thead><tbody>{body}</tbody></table>'

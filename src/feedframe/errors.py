@@ -21,6 +21,9 @@ class FeedframeError(Exception):
     not read
     """
 
+    def __str__(self) -> str:
+        return _printable_lines(super().__str__())
+
 
 class SchemaError(FeedframeError, ValueError):
     """A mistake in a plan or an argument, raised where it is written. It is a ValueError too.
@@ -114,12 +117,17 @@ def describe_fault(place: object, fault: Fault) -> str:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, FeedframeWarning, stacklevel=3)
+    warnings.warn(_printable_lines(message), FeedframeWarning, stacklevel=3)
 
 
 def printable(text: str) -> str:
     """The text with control characters escaped, so that it cannot drive a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _printable_lines(message: str) -> str:
+    """Any message may quote a file, if only through another library's words."""
+    return "\n".join(map(printable, message.split("\n")))
 
 
 def without_secrets(text: str) -> str:

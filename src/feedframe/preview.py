@@ -6,7 +6,7 @@ import html
 import itertools
 
 from feedframe import display
-from feedframe.errors import FeedframeError, listing
+from feedframe.errors import FeedframeError, listing, printable
 from feedframe.execute import passes
 from feedframe.plan import Plan
 from feedframe.plan.steps import Head, Project
@@ -45,7 +45,7 @@ def as_text(plan: Plan) -> str:
 
 def as_html(plan: Plan) -> str:
     cells, note = _cells(plan)
-    return f"{display.html_table(cells)}<p>{html.escape(note)}</p>"
+    return f'{display.html_table(cells)}<p class="{display.NOT_TYPESET}">{html.escape(note)}</p>'
 
 
 def explanation(plan: Plan) -> str:
@@ -54,4 +54,4 @@ def explanation(plan: Plan) -> str:
         if step.condition:
             read |= plan.upto(number).inputs(step.condition.inputs)[0]
     first = f"{plan.source}, reading {len(read)} of {len(plan.source.schema)} columns: {listing(read)}"
-    return "\n".join([first, *map(repr, plan.steps[1:])])
+    return "\n".join(map(printable, [first, *map(repr, plan.steps[1:])]))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
-from feedframe.errors import SchemaError, no_such_column
+from feedframe.errors import SchemaError, no_such_column, printable
 
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
@@ -148,7 +148,7 @@ class Unsupported:
 
     def refusal(self, name: str) -> SchemaError:
         return SchemaError(
-            f"Column {name!r} is stored as {self.stored}, which no batch can hold. "
+            f"Column {name!r} is stored as {printable(self.stored)}, which no batch can hold. "
             f"Leave it out with .drop({name!r}){self.remedy}."
         )
 

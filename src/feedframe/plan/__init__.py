@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from feedframe.digest import digest
+from feedframe.errors import printable
 from feedframe.plan.steps import Names, Scan, Step
 from feedframe.schema import Schema
 from feedframe.sources.contract import BlockSource
@@ -28,7 +29,7 @@ class Plan:
         return Plan(self.source, self.steps[:count])
 
     def __repr__(self) -> str:
-        return " -> ".join(map(repr, (self.source, *self.steps[1:])))
+        return printable(" -> ".join(map(repr, (self.source, *self.steps[1:]))))
 
     @property
     def schema(self) -> Schema:
