@@ -81,3 +81,15 @@ def test_vectors_and_sequences_from_tfrecord_with_two_loaders_live(tmp_path):
             batch["tracks_length"] == rows % 3
         ).all()
     assert [loader.epoch for loader in loaders] == [1, 5]
+
+
+def test_data_for_scoring_needs_no_label_and_no_pivots():
+    frame = ff.from_pandas(DF[["a", "b", "_label", "_pivot"]])
+    pivots = Pivots.fit(frame)
+    whole, unlabelled = pivots.prepare(frame).collect(), pivots.prepare(frame.drop("_label")).collect()
+    np.testing.assert_equal(unlabelled, {name: whole[name] for name in whole if name not in ("label", "_label")})
+    np.testing.assert_equal(pivots.prepare(frame.select("a", "b")).collect(), {"features": whole["features"]})
+    with pytest.raises(ff.SchemaError, match="no column '_label'"):
+        pivots.prepare(frame.drop("_label"), marginal_class=0)
+    with pytest.raises(ff.SchemaError, match="no column 'a'"):
+        Pivots.fit(frame, ["a", "_pivot"]).prepare(frame.drop("a"))

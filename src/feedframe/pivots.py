@@ -51,6 +51,12 @@ def _widths(frame: Frame, names: Sequence[str], role: str) -> Widths:
     return widths
 
 
+def _check_shapes(frame: Frame, fitted: Widths, role: str) -> None:
+    for name, width in _widths(frame, list(fitted), role).items():
+        if width != fitted[name]:
+            raise SchemaError(f"Column {name!r} is {frame.schema[name]}, which is not the shape that was fitted.")
+
+
 def _scalars(widths: Widths) -> dict[str, Expr]:
     """Each value of the columns, by a name such as `data[3]`."""
     scalars: dict[str, Expr] = {}
@@ -181,16 +187,31 @@ class Pivots:
         in an order that `seed` decides or, with `marginal_class`, drawn from the rows with that label, of which there
         must be some. For this the pivots, alone, are read now and kept in memory.
 
+        Data for scoring may lack the label, or all the pivots. The columns that are made of those are then left out.
+
         >>> events = ff.read_hdf("events.h5")
         >>> ff.pivots.Pivots.fit(events).prepare(events, seed=1, marginal_class=0).columns
         ['features', 'label', 'pivots', 'pivot_labels', 'pivots_marginal', '_label', '_pivot']
         """
         content = self._content
-        for role in ("feature", "pivot"):
-            if (found := _widths(frame, list(content[f"{role}s"]), role)) != content[f"{role}s"]:
-                name = next(name for name in found if found[name] != content[f"{role}s"][name])
-                raise SchemaError(f"Column {name!r} is {frame.schema[name]}, which is not the shape that was fitted.")
-        label, scalars = col(content["label"]).reshape(()).cast("int32"), _scalars(content["pivots"])
+        _check_shapes(frame, content["features"], "feature")
+        seed = check_integer("seed", seed, 0, 2**64 - 1)
+        label = col(content["label"]).reshape(()).cast("int32")
+        columns = {"features": self._features(frame)} | ({"label": label} if content["label"] in frame else {})
+        indexed = frame
+        if marginal_class is not None or any(name in frame for name in content["pivots"]):
+            index = max(frame.columns, key=len) + "_"
+            columns |= self._pivot_columns(frame, col(index), label, seed, marginal_class)
+            indexed = frame.with_index(index)
+        for name in content["sequences"]:
+            columns[name] = _finite(col(name), item_of(type_of(frame.schema, name)).dtype)
+        return indexed.select(columns, {name: col(name) for name in content["auxiliary"] if name in frame})
+
+    def _pivot_columns(
+        self, frame: Frame, index: Expr, label: Expr, seed: int, marginal_class: int | None
+    ) -> dict[str, Expr]:
+        _check_shapes(frame, self._content["pivots"], "pivot")
+        scalars = _scalars(self._content["pivots"])
         pivots = stack(list(scalars.values()), "float32")
         stored = frame.select(pivots=pivots, **({} if marginal_class is None else {"label": label})).collect()
         _check_finite(frame, dict(zip(scalars, stored["pivots"].T)))
@@ -198,25 +219,17 @@ class Pivots:
         if len(stored["pivots"]) and not len(pool):
             raise DataError(f"No row has the label {marginal_class!r}, so there are no pivots to draw from.")
         # Drawn without replacement as far as the pool goes.
-        order = _native.permutation(len(stored["pivots"]), (check_integer("seed", seed, 0, 2**64 - 1),))
+        order = _native.permutation(len(stored["pivots"]), (seed,))
         pool = pool[_native.permutation(len(pool), (seed, 1))]
-        index = max(frame.columns, key=len) + "_"
         bins = [
             scalar.bucketize(np.array(edges[1:-1], np.float64), right=True)
             for scalar, edges in zip(scalars.values(), self.edges)
         ]
-        sequences = {
-            name: _finite(col(name), item_of(type_of(frame.schema, name)).dtype) for name in content["sequences"]
+        return {
+            "pivots": pivots,
+            "pivot_labels": stack(bins, "int32"),
+            "pivots_marginal": rows_of(pool[order % max(1, len(pool))], Dense("float32", len(scalars)), index),
         }
-        return frame.with_index(index).select(
-            features=self._features(frame),
-            label=label,
-            pivots=pivots,
-            pivot_labels=stack(bins, "int32"),
-            pivots_marginal=rows_of(pool[order % max(1, len(pool))], Dense("float32", len(scalars)), col(index)),
-            **sequences,
-            **{name: col(name) for name in content["auxiliary"] if name in frame},
-        )
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
