@@ -306,3 +306,22 @@ def test_no_route_shows_a_files_control_characters(tmp_path):
             assert not set(text) & set("\x1b\x9b\r\u202e")
     assert repr(failing.batches(1)).isprintable()
     assert str(ff.DataError(odd)).isprintable()
+
+
+def test_columns_that_a_function_hands_back_keep_their_nulls():
+    columns = {"x": [1.0, None, 2.0], "v": [[1.0, None], [2.0, 3.0], [None, None]], "r": [[None, 1.0], None, []]}
+    frame = ff.from_arrays(columns | {"s": ["a", None, ""], "t": np.array([0, "NaT", 1], "M8[s]")})
+    frame = frame.assign(sparse=col("v").to_sparse())
+    for schema in (None, frame.schema):
+        assert frame.map_batches(lambda batch: batch, schema=schema).to_arrow().equals(frame.to_arrow())
+
+    def change(batch):
+        batch["v"][:, 0] = 7
+        return {"renamed": batch["x"], "v": batch["v"]}
+
+    changed = frame.map_batches(change).to_arrow().to_pydict()
+    assert changed == {"renamed": [1.0, None, 2.0], "v": [[7, None], [7, 3], [7, None]]}
+    assert ff.from_arrays({"x": [np.nan, None]}).map_batches(dict).to_arrow()["x"].is_null().to_pylist() == [
+        False,
+        True,
+    ]

@@ -4,17 +4,58 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from feedframe.columns import casting
 from feedframe.columns.foreign import from_any
-from feedframe.columns.parts import Column, arrow_type, as_arrow, to_parts
+from feedframe.columns.parts import Column, Level, arrow_type, as_arrow, from_parts, to_parts
 from feedframe.columns.rows import nulls, take_column
 from feedframe.errors import BadRows, DataError, SchemaError
-from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, nested, without_default
+from feedframe.schema import (
+    TEXT,
+    ColumnType,
+    Dense,
+    Ragged,
+    Schema,
+    Sparse,
+    depth_of,
+    item_of,
+    kind_of,
+    nested,
+    without_default,
+)
+
+
+class _Typed(NamedTuple):
+    column: Column
+    type: ColumnType
+
+
+def _typed(data: Any) -> tuple[Column, ColumnType]:
+    return data if isinstance(data, _Typed) else from_any(data)
+
+
+def with_its_nulls(returned: Any, column: Column, type_: ColumnType) -> Any:
+    """For the very array that a function was given for `column`: a batch shows missing floats and sparse rows as values.
+
+    A null that the function has filled in place stays filled.
+    """
+    if isinstance(column, np.ndarray) or not (isinstance(type_, Sparse) or kind_of(item_of(type_).dtype) == "f"):
+        return returned
+    new, found = from_any(returned)
+    before, after = to_parts(column, type_), to_parts(new, found)
+    if found != type_ or before.shape != after.shape:
+        return returned
+    if before.known is not None:
+        after = replace(after, known=before.known | ~np.isnan(after.values))
+    if isinstance(type_, Sparse) and (valid := before.levels[0].valid) is not None:
+        offsets = after.levels[0].offsets
+        after = replace(after, levels=[Level(offsets, valid | (np.diff(offsets) > 0))])
+    return _Typed(from_parts(after), found)
 
 
 def _holds_no_value(column: Column, type_: ColumnType) -> bool:
@@ -28,7 +69,7 @@ def types_returned(results: Mapping[str, Any], rows: int, before: Schema) -> dic
     types = {}
     for name, data in results.items():
         try:
-            column, types[name] = from_any(data)
+            column, types[name] = _typed(data)
             if len(column) != rows:
                 raise SchemaError(f"It has {len(column)} rows in place of {rows}. To drop rows, use filter.")
         except SchemaError as error:
@@ -52,7 +93,7 @@ def _as_lists(column: Column, found: ColumnType, wanted: Ragged) -> tuple[Column
 def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str, may_round: bool) -> Column:
     """A copy of `data`, which its author may reuse, as a column of `type_`."""
     try:
-        column, found = from_any(data)
+        column, found = _typed(data)
         if len(column) != rows:
             raise SchemaError(f"It has {len(column)} rows in place of {rows}.")
         if not isinstance(column, np.ndarray) and column.null_count == rows:

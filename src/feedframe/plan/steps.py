@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from feedframe.columns import batches
-from feedframe.columns.declared import as_declared
+from feedframe.columns.declared import as_declared, with_its_nulls
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.expr.binding import Bound, Evaluator, bind
@@ -248,7 +248,11 @@ class MapBatches(Step):
 
 def call_on_batch(function: Callable[[Any], Any], columns: Columns, schema: Schema, rows: int) -> Mapping[str, Any]:
     batches.refuse_null_integers(columns, schema)
-    results = function(batches.cut(columns, schema, [0, rows])[0])
+    batch = batches.cut(columns, schema, [0, rows])[0]
+    results = function(dict(batch))
     if not isinstance(results, Mapping) or not all(isinstance(name, str) for name in results):
         raise SchemaError(f"The function of map_batches must return a dict of arrays, not a {type(results).__name__}.")
-    return results
+    given = {id(array): (columns[name], schema[name]) for name, array in batch.items()}
+    return {
+        name: with_its_nulls(data, *given[id(data)]) if id(data) in given else data for name, data in results.items()
+    }
