@@ -325,3 +325,26 @@ def test_columns_that_a_function_hands_back_keep_their_nulls():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [([1, 2], [3]), (np.arange(2), np.arange(3)), (1, 0.5), (None, "a"), ([], ["a"]), ([[1], [2]], [[1, 2], [3]])],
+)
+def test_a_type_that_the_first_rows_misjudge_names_a_schema_that_works(first, later):
+    def function(batch):
+        return {"n": batch["n"], "y": [first if n < 40 else later for n in batch["n"]]}
+
+    frame = ff.from_arrays({"n": np.arange(41)})
+    with pytest.raises(ff.DataError, match="schema=") as refusal:
+        frame.map_batches(function).collect()
+    schema = eval(str(refusal.value).partition("schema=")[2].rstrip("."))
+    np.testing.assert_equal(frame.map_batches(function, schema=schema).to_arrow()["y"].to_pylist()[39:], [first, later])
+
+
+def test_a_matrix_is_not_reshaped_to_that_of_the_first_rows():
+    shape = [2, 3]
+    mapped = ff.from_arrays({"n": [1]}).map_batches(lambda _: {"y": np.zeros((1, *shape))})
+    shape.reverse()
+    with pytest.raises(ff.DataError, match="schema="):
+        mapped.collect()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -109,3 +110,43 @@ def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str,
         raise DataError(f"{author} returned a column {name!r} that cannot be used. {error}") from None
     except BadRows as bad:
         raise bad.in_column(name) from None
+
+
+def as_first_seen(data: Any, schema: Schema, rows: int, author: str, name: str) -> Column:
+    """The same for a schema that a sample gave, so that the fault may be the schema's."""
+    type_ = schema[name]
+    try:
+        column, found = _typed(data)
+    except SchemaError as error:
+        raise DataError(f"{author} returned a column {name!r} that cannot be used. {error}") from None
+    if found == type_ or len(column) != rows:
+        return as_declared(_Typed(column, found), type_, rows, author, name, False)
+
+    def advice() -> str:
+        wider = {**schema, name: _holding_both(type_, found)}
+        spelled = repr(wider) if len(wider) <= 12 else f"{{{name!r}: {wider[name]}, ...}}"
+        spelled = re.sub(r"\b(Dense|Ragged|Sparse)\(", r"ff.\1(", spelled)
+        return f" The first rows made it {type_}. Give map_batches the types: schema={spelled}."
+
+    try:
+        old, new = item_of(type_).shape, item_of(found).shape
+        if len(old) == len(new) > 1 and old != new:  # which would be reshaped, if the sizes allowed
+            raise DataError(f"{author} returned a column {name!r} that is {found}.")
+        return as_declared(_Typed(column, found), type_, rows, author, name, False)
+    except DataError as error:
+        raise DataError(f"{error}{advice()}") from None
+    except BadRows as bad:
+        more = advice()
+        bad.faults = [fault._replace(message=fault.message + more) for fault in bad.faults]
+        raise
+
+
+def _holding_both(first: ColumnType, later: ColumnType) -> ColumnType:
+    if isinstance(first, Sparse) or isinstance(later, Sparse):
+        return later
+    old, new = item_of(first), item_of(later)
+    numbers = {kind_of(old.dtype), kind_of(new.dtype)} <= set("biufc")
+    sizes = [(None,) * depth_of(type_) + item_of(type_).shape for type_ in (first, later)]
+    varying = [axis + 1 for axis, (a, b) in enumerate(zip(*sizes)) if a != b]
+    depth = max([depth_of(later), *varying])
+    return nested(Dense(np.result_type(old.dtype, new.dtype) if numbers else new.dtype, sizes[1][depth:]), depth)

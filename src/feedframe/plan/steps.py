@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from feedframe.columns import batches
-from feedframe.columns.declared import as_declared, with_its_nulls
+from feedframe.columns.declared import as_declared, as_first_seen, with_its_nulls
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.expr.binding import Bound, Evaluator, bind
@@ -232,10 +232,11 @@ class MapBatches(Step):
             results = call_on_batch(self.function, {name: columns[name] for name in self.before}, self.before, rows)
             if results.keys() != self.after.keys():
                 raise DataError(f"{self} returned the columns {list(results)}, but its schema has {list(self.after)}.")
-            return {
-                name: as_declared(results[name], self.after[name], rows, author, name, self.declared)
-                for name in outputs
-            }
+            if self.declared:
+                return {
+                    name: as_declared(results[name], self.after[name], rows, author, name, True) for name in outputs
+                }
+            return {name: as_first_seen(results[name], self.after, rows, author, name) for name in outputs}
 
         return apply if outputs else None
 
