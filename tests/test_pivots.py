@@ -91,5 +91,5 @@ def test_data_for_scoring_needs_no_label_and_no_pivots():
     np.testing.assert_equal(pivots.prepare(frame.select("a", "b")).collect(), {"features": whole["features"]})
     with pytest.raises(ff.SchemaError, match="no column '_label'"):
         pivots.prepare(frame.drop("_label"), marginal_class=0)
-    with pytest.raises(ff.SchemaError, match="no column 'a'"):
-        Pivots.fit(frame, ["a", "_pivot"]).prepare(frame.drop("a"))
+    with pytest.raises(ff.SchemaError, match="no column 'b'"):
+        Pivots.fit(frame, ["b", "_pivot"]).prepare(frame.drop("b"))

@@ -41,7 +41,7 @@ def _typed(data: Any) -> tuple[Column, ColumnType]:
 
 
 def with_its_nulls(returned: Any, column: Column, type_: ColumnType) -> Any:
-    """For the very array that a function was given for `column`: a batch shows missing floats and sparse rows as values.
+    """For the very array that a function was given for `column`: a batch hides missing floats and sparse rows.
 
     A null that the function has filled in place stays filled.
     """
