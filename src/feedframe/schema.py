@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
-from feedframe.errors import SchemaError, no_such_column, printable
+from feedframe.errors import SchemaError, no_such_column, printable, warn
 
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
 
@@ -26,6 +26,8 @@ def dtype_name(dtype: Any) -> str:
         parsed = np.dtype(np.void if dtype is None else dtype)
     except (TypeError, ValueError):
         parsed = np.dtype(np.void)
+    if counts_months(parsed):
+        raise SchemaError(f'{parsed} has no fixed length, so no column can have it. Count with "int64", or use days.')
     if (name := _name_of(parsed)) is None:
         raise SchemaError(f'{dtype!r} is not a dtype that a column can have. Use a NumPy name, "str" or "bytes".')
     return name
@@ -40,9 +42,30 @@ def _name_of(parsed: np.dtype[Any]) -> str | None:
     if parsed.kind in "Mm":
         unit = np.datetime_data(parsed.str)[0]
         if unit in _TIME_UNITS or parsed.name == "datetime64[D]":
-            return parsed.name
-        return parsed.name.partition("[")[0] + ("[us]" if unit == "generic" else "[s]")
+            return f"{parsed.name.partition('[')[0]}[{unit}]"
+        held = {"generic": "us", "ps": "ns", "fs": "ns", "as": "ns"}.get(unit, "s")
+        return f"{parsed.name.partition('[')[0]}[{held}]"
     return parsed.name if parsed.kind in "biufc" and parsed.char not in "gG" else None
+
+
+def counts_months(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "m" and np.datetime_data(dtype.str)[0] in ("Y", "M")
+
+
+def other_unit(dtype: Any) -> str | None:
+    """NumPy's name for a dtype of time that columns hold in another unit, such as hours in seconds."""
+    held, parsed = dtype_name(dtype), np.dtype(dtype)
+    return parsed.name if parsed.kind in "Mm" and "[" in parsed.name and parsed.name != held else None
+
+
+def _declared(dtype: Any) -> str:
+    name = dtype_name(dtype)
+    if not (isinstance(dtype, str) and dtype == name) and (unit := other_unit(dtype)):
+        warn(
+            f"No column has the type {unit}, so {name} stands in: times are not rounded, and whole numbers count its "
+            f'unit. Declare "{name}", or "int64" for whole numbers; then .cast("{unit}") gives the values of NumPy.'
+        )
+    return name
 
 
 def kind_of(dtype: str) -> str:
@@ -78,7 +101,7 @@ class Dense:
     _note = ""  # not a field, and so no part of equality, the repr or fingerprints
 
     def __init__(self, dtype: DTypeLike, shape: ShapeLike = (), default: Any = None) -> None:
-        object.__setattr__(self, "dtype", dtype_name(dtype))
+        object.__setattr__(self, "dtype", _declared(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         if isinstance(default, list | tuple | np.ndarray):
             flat = np.ravel(np.asarray(default, dtype=object)).tolist()
@@ -107,7 +130,7 @@ class Ragged:
     shape: tuple[int, ...]
 
     def __init__(self, dtype: DTypeLike | Ragged, shape: ShapeLike = ()) -> None:
-        object.__setattr__(self, "dtype", dtype if isinstance(dtype, Ragged) else dtype_name(dtype))
+        object.__setattr__(self, "dtype", dtype if isinstance(dtype, Ragged) else _declared(dtype))
         object.__setattr__(self, "shape", as_shape(shape))
         if isinstance(dtype, Ragged) and self.shape:
             raise SchemaError("Give the shape to the innermost Ragged.")
@@ -222,6 +245,8 @@ def constant(value: Any, dtype: str) -> np.ndarray:
                 items.shape
             )
         given = np.asarray(value, dtype="M8" if kind == "M" else "m8" if kind == "m" else None)
+        if counts_months(given.dtype):
+            raise ValueError
         with np.errstate(invalid="ignore", over="raise"):
             converted = np.asarray(value, dtype=dtype) if given.dtype.kind in "biufcMm" else None
         if converted is not None:

@@ -12,7 +12,7 @@ from feedframe.expr import arithmetic, categories, images, nulls, shapes, string
 from feedframe.expr.names import holds_expressions
 from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.expr.tree import Value
-from feedframe.schema import dtype_name
+from feedframe.schema import dtype_name, other_unit
 
 
 class Expr(
@@ -91,6 +91,8 @@ def stack(columns: Sequence[str | Expr] | Mapping[str, Expr], dtype: DTypeLike |
     if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
         raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
     first, *rest = map(lit, columns.values()) if holds_expressions(columns) else map(as_expr, columns)
+    if dtype is not None and other_unit(dtype):
+        first, *rest = (column.cast(dtype) for column in (first, *rest))
     return first._call("stack", shapes.bind_stack, *rest, dtype=None if dtype is None else dtype_name(dtype))
 
 

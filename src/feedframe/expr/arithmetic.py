@@ -16,8 +16,9 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Parts
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
+from feedframe.expr.times import bind_cast_to_unit, bind_count_units
 from feedframe.expr.tree import Kernel, Node, Scalar, Value, booleans, expect, takes_scalars
-from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, with_dtype
+from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, other_unit, with_dtype
 
 _UFUNCS = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "remainder",
@@ -424,8 +425,15 @@ class Arithmetic(Node):
         """As another `dtype`: a NumPy name, "str" or "bytes". Nulls stay null.
 
         A cast to a float rounds to the nearest. Any other change of value, such as 1.5 to an integer, is a DataError.
+        A unit of time that columns do not have, such as months or hours, rounds down as in NumPy, and is then held in
+        one that they have. A cast to integers straight after it counts the unit that was asked for.
 
         >>> ff.from_arrays({"x": ["1", "20"]}).select(y=ff.col("x").cast("int8")).collect()
         {'y': array([ 1, 20], dtype=int8)}
         """
-        return self._call("cast", bind_cast, dtype=dtype_name(dtype))
+        name = dtype_name(dtype)
+        if unit := other_unit(dtype):
+            return self._call("cast", bind_cast_to_unit, dtype=name, unit=unit)
+        if self._binder is bind_cast_to_unit and kind_of(name) == "i":
+            return self._call("cast", bind_count_units, dtype=name, counted=self._options["unit"])
+        return self._call("cast", bind_cast, dtype=name)

@@ -13,8 +13,9 @@ from feedframe.columns.decoded import parts_of
 from feedframe.columns.parts import Level, Parts, offsets_of, text_buffers
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.shapes import OpenShape, as_open_shape
+from feedframe.expr.times import bind_cast_to_unit
 from feedframe.expr.tree import Kernel, Node, expect, learns_from_rows
-from feedframe.schema import TEXT, ColumnType, Dense, depth_of, dtype_name, kind_of, nested
+from feedframe.schema import TEXT, ColumnType, Dense, depth_of, dtype_name, kind_of, nested, other_unit
 
 Shape = tuple[int, ...]  # -1 where the size varies
 
@@ -154,6 +155,8 @@ class Tensors(Node):
         [1, 2]
         []
         """
+        if unit := other_unit(dtype):
+            return self.decode_raw("int64", shape)._call("cast", bind_cast_to_unit, dtype=dtype_name(dtype), unit=unit)
         return self._call("decode_raw", bind_decode_raw, dtype=dtype_name(dtype), shape=as_open_shape(shape))
 
     def parse_tensor(self, dtype: DTypeLike, shape: OpenShape = None) -> Self:

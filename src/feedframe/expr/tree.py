@@ -17,6 +17,7 @@ import pyarrow as pa
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
 from feedframe.columns.rows import take_column
+from feedframe.columns.times import as_held
 from feedframe.digest import digest
 from feedframe.errors import SchemaError
 from feedframe.schema import ColumnType, Dense, item_of, kind_of
@@ -134,6 +135,8 @@ class Node:
                 raise SchemaError("A constant array must have one shape.") from None
         if not isinstance(value, bool | int | float | complex | str | bytes | np.generic | np.ndarray | None):
             raise SchemaError(f"Expected an expression, a number or text, not a {type(value).__name__}.")
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.name.endswith(("ps]", "fs]", "as]")):
+            value = as_held(value)  # NumPy would bring a column to that unit, whose range is days at most
         return cls("lit", None, (), {"value": value})
 
     def _call(self, name: str, binder: Binder, /, *others: Any, **options: Any) -> Self:
