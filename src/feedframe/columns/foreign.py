@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,8 +16,9 @@ import pyarrow as pa
 from feedframe.columns.arrow import check_nesting, from_arrow, type_from_arrow
 from feedframe.columns.parts import Column, Level, Parts, arrow_type, both_known, from_parts, to_parts
 from feedframe.columns.ragged import RaggedArray
+from feedframe.columns.times import as_held, with_held_times
 from feedframe.errors import SchemaError, reason_of
-from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, dtype_name, item_of, nested
+from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, counts_months, dtype_name, item_of, nested
 
 _NESTS = (list, tuple, dict, set, np.ndarray)
 _children = itertools.chain.from_iterable
@@ -54,11 +57,20 @@ def _may_nest(item: Any) -> bool:
     return not isinstance(item, np.ndarray) or (item.dtype == object and item.ndim > 0)
 
 
+def _as_arrow(items: Any) -> pa.Array:
+    if not isinstance(items, list | tuple | np.ndarray):
+        return pa.array(items)
+    with contextlib.suppress(pa.ArrowException, TypeError):  # as for a unit of time that it lacks
+        if not re.search("timestamp|duration|date", str((array := pa.array(items)).type)):
+            return array
+    return pa.array(with_held_times(items))
+
+
 def _infer_arrow(items: Any) -> pa.Array:
     if isinstance(items, list | tuple) or getattr(items, "dtype", None) == np.dtype(object):
         _refuse_deep_nests(items)
     try:
-        array = items if isinstance(items, pa.Array | pa.ChunkedArray) else pa.array(items)
+        array = items if isinstance(items, pa.Array | pa.ChunkedArray) else _as_arrow(items)
         if (
             array is not items
             and pa.types.is_date(array.type)
@@ -140,7 +152,7 @@ def _from_numpy(array: np.ndarray) -> tuple[Column, ColumnType]:
             type_.dtype, array.shape[1:]
         )
     type_ = Dense(dtype_name(array.dtype), array.shape[1:])
-    array = array.astype(type_.dtype, copy=False)  # also makes it native-endian
+    array = as_held(array)
     if array.ndim > 1 and len(array) and not array[0].flags.c_contiguous:
         array = np.ascontiguousarray(array)
     return from_parts(
@@ -181,8 +193,8 @@ def numpy_leaves(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Iterator[tuple
     for name in base.names or ():
         yield from (((name, *path), type_) for path, type_ in numpy_leaves(base[name], shape))
     if not base.names:
-        usable = base.kind in "biufcMmSU" and base.char not in "gG"
-        yield (), Dense(base, shape) if usable else Unsupported(str(base))
+        usable = base.kind in "biufcMmSU" and base.char not in "gG" and not counts_months(base)
+        yield (), Dense(dtype_name(base), shape) if usable else Unsupported(str(base))
 
 
 def numpy_member(array: np.ndarray, path: tuple[str, ...]) -> np.ndarray:
