@@ -348,3 +348,38 @@ def test_a_matrix_is_not_reshaped_to_that_of_the_first_rows():
     shape.reverse()
     with pytest.raises(ff.DataError, match="schema="):
         mapped.collect()
+
+
+def test_a_column_from_a_frame_where_it_means_something_else_warns():
+    raw = ff.from_arrays({"x": [1, 5, 9], "y": [0, 0, 0]})
+    others = [
+        raw.assign(x=raw["x"] * 2),
+        raw.assign(x=raw["x"] * 2).materialize(),
+        raw.rename({"x": "y", "y": "x"}),
+        raw.map_batches(lambda batch: {"x": -batch["x"]}),
+        ff.from_arrays({"x": [7, 7, 7]}),
+    ]
+    for other in others:
+        for use in (
+            lambda frame, x: frame[x > 4],
+            lambda frame, x: frame.assign(z=col("x") - x),
+            lambda frame, x: frame.select([x]),
+            lambda frame, x: frame.split(x, 0.5),
+        ):
+            with pytest.warns(ff.FeedframeWarning, match=r"ff.col\('x'\)"):
+                use(other, raw["x"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_from_a_frame_where_it_means_the_same_does_not(tmp_path):
+    ff.from_arrays({"x": [1, 5, 9]}).write_parquet(tmp_path / "a")
+    raw = ff.read_parquet(tmp_path / "a")
+    for same in (
+        raw.assign(y=raw["x"] * 2).with_index().limit(9),
+        raw.rename({"x": "y"}).select(x=col("y")),
+        raw.filter(raw["x"] > 0).materialize(),
+        ff.concat([raw, ff.from_arrays({"x": [0]})]),
+        ff.read_parquet(tmp_path / "a"),
+    ):
+        assert same[raw["x"] > 4].count() == raw[same["x"] > 4].count() == 2
+    assert raw.assign(x=col("x") * 2)[raw.assign(x=raw["x"] * 2)["x"] > 10].count() == 1

@@ -17,9 +17,10 @@ from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
+from feedframe.derived import origins
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.execute import passes
-from feedframe.expr import Expr, as_expr, col, lit
+from feedframe.expr import Expr, as_expr, lit
 from feedframe.expr.names import column_names, first_repeated, holds_expressions
 from feedframe.expr.tree import Node, settled
 from feedframe.feed.loader import Loader
@@ -163,7 +164,7 @@ class Frame:
         """`frame["x"]` is a column, `frame[["x", "y"]]` selects, and `frame[condition]` filters."""
         if isinstance(key, str):
             type_of(self.schema, key)
-            return col(key)
+            return Expr._column(key, origins.origins_of(self._plan)[key])
         if isinstance(key, Expr):
             return self.filter(key)
         if isinstance(key, list | tuple) and all(isinstance(name, str) for name in key):
@@ -192,7 +193,7 @@ class Frame:
         """
         columns: list[tuple[str, str | Expr]] = []
         for given in names:
-            chosen = column_names([given])
+            chosen = column_names([given], lambda column: origins.warn_of_foreign_columns(column, self._plan))
             columns += zip(chosen, map(self._expression, given.values()) if holds_expressions(given) else chosen)
         columns += [(name, self._expression(value)) for name, value in computed.items()]
         if (repeated := first_repeated([name for name, _ in columns])) is not None:
@@ -247,8 +248,9 @@ class Frame:
             sample = self.limit(256).select(operand=operand)
             return to_parts(passes.gather(sample._plan)[0]["operand"], sample.schema["operand"])
 
+        origins.warn_of_foreign_columns(expression := lit(value), self._plan)
         try:
-            return settled(lit(value), first_rows)
+            return settled(expression, first_rows)
         except BadRows as bad:
             raise DataError(describe_fault(self.locate(bad.faults[0].row), bad.faults[0])) from None
 
@@ -376,7 +378,9 @@ class Frame:
         10
         """
         columns, rows = passes.gather(self._plan)
-        return Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
+        held = Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
+        origins.inherit(held._plan, self._plan)
+        return held
 
     def collect(self) -> dict[str, Any]:
         """Every row, as one NumPy batch: a dict of arrays, with a RaggedArray for lists and a csr_array for sparse.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeGuard
 
 from feedframe.arguments import in_order
@@ -11,8 +11,8 @@ from feedframe.errors import SchemaError
 from feedframe.expr.tree import Node, column_name
 
 
-def column_names(arguments: Iterable[Any]) -> list[str]:
-    """Each argument is a name, a bare column, or a collection of these."""
+def column_names(arguments: Iterable[Any], check: Callable[[Node], None] | None = None) -> list[str]:
+    """Each argument is a name, a bare column, or a collection of these. `check` sees each bare column."""
     flat = [
         item for a in arguments for item in (in_order(a) if isinstance(a, Iterable) and not isinstance(a, str) else [a])
     ]
@@ -20,6 +20,8 @@ def column_names(arguments: Iterable[Any]) -> list[str]:
     for item, name in zip(flat, names):
         if not isinstance(name, str):
             raise SchemaError(f"Expected a column's name, not {item!r}. Name an expression, as in select(y=...).")
+        if check and isinstance(item, Node):
+            check(item)
     return names  # type: ignore[return-value]
 
 

@@ -28,6 +28,8 @@ Binder = Callable[..., tuple[ColumnType, Kernel]]
 Constant = complex | str | bytes | datetime.date | datetime.timedelta | np.generic | np.ndarray | Sequence[Any] | None
 Value: TypeAlias = "Node | Constant"
 
+Origin = frozenset[str]  # names for what a column's values are made of: one, or after a concat several
+
 N = TypeVar("N", bound="Node")
 
 _MOST_TEXT = 300
@@ -98,6 +100,8 @@ class Node:
         self._digest: str = digest(name, [operand._digest for operand in operands], options)
         self._to_learn = hasattr(binder, "learns") and options[binder.learns[0]] is None  # type: ignore[union-attr]
         self._unsettled: bool = self._to_learn or any(operand._unsettled for operand in operands)
+        # The columns in it that came from `frame[name]`. They are no part of its value.
+        self._taken: frozenset[tuple[str, Origin]] = frozenset().union(*(operand._taken for operand in operands))
         text = self._spell()
         self._text = text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT // 2]} ... {text[-_MOST_TEXT // 2 :]}"
 
@@ -113,8 +117,11 @@ class Node:
         return f"{self._name}({', '.join(texts)})"
 
     @classmethod
-    def _column(cls, name: str) -> Self:
-        return cls("col", None, (), {"name": name})
+    def _column(cls, name: str, origin: Origin | None = None) -> Self:
+        column = cls("col", None, (), {"name": name})
+        if origin is not None:
+            column._taken = frozenset({(name, origin)})
+        return column
 
     @classmethod
     def _wrap(cls, value: Any) -> Self:
