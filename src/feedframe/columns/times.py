@@ -10,6 +10,8 @@ import pyarrow as pa
 from feedframe.errors import SchemaError
 from feedframe.schema import dtype_name
 
+_DAYS = "datetime64[D]"  # in a list, Arrow fails on these unless they are its own scalars
+
 
 def as_held(values: Any) -> Any:
     """A NumPy array or scalar in the dtype that a column has for it, and native-endian."""
@@ -26,8 +28,8 @@ def as_held(values: Any) -> Any:
 
 def with_held_times(item: Any) -> Any:
     """The same within lists, for Arrow, which would take ten milliseconds for one."""
-    if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
+    if isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype.name in ("object", _DAYS)):
         return list(map(with_held_times, item))
-    if isinstance(item, np.datetime64) and item.dtype == "datetime64[D]":  # Arrow fails on this scalar
+    if isinstance(item, np.datetime64) and item.dtype == _DAYS:
         return pa.array(np.array([item]))[0]
     return as_held(item) if isinstance(item, np.ndarray | np.generic) and item.dtype.kind in "Mm" else item
