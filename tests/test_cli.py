@@ -203,3 +203,31 @@ def test_lists_of_text_as_plain_options(run, tmp_path):
 @needs_data
 def test_a_tfds_dataset_is_told_from_its_top_folder(run):
     assert "ff.read_tfds(" in run("inspect", DATA / "tfrecord/tfds/bridge_dataset", "--key", "val", "--rows", 1)
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "parquet"])
+def test_converting_images_can_keep_their_bytes(run, tmp_path, kind):
+    (tmp_path / "pets/cat").mkdir(parents=True)
+    Image.new("RGB", (16, 12), "red").save(photo := tmp_path / "pets/cat/0.jpg")
+    with warnings.catch_warnings(action="error"):
+        with pytest.raises(ff.FeedframeWarning, match="--images bytes"):
+            run("convert", "pets", f"warned.{kind}")
+        run("convert", "pets", f"labels.{kind}", "--columns", "label")
+        run("convert", "pets", f"pixels.{kind}", "--images", "pixels")
+        run("convert", "pets", f"kept.{kind}", "--images", "bytes")
+    assert getattr(ff, f"read_{kind}")(f"kept.{kind}").collect()["image"].tolist() == [photo.read_bytes()]
+    assert "-o size" in run("convert", "pets", f"b.{kind}", "--images", "bytes", "-o", "size=8", status=2)
+    assert "1 rows" in run("bench", f"kept.{kind}", "--decode", "image", "--size", 8)
+    assert "sound" in run("verify", f"kept.{kind}", "--decode", "image")
+    photo.write_bytes(photo.read_bytes()[:200])
+    run("convert", "pets", f"cut.{kind}", "--images", "bytes")
+    assert "image" in run("verify", f"cut.{kind}", "--decode", "image", status=1)
+
+
+@needs_data
+def test_converting_a_tfds_dataset_can_keep_its_images_encoded(run):
+    folder = DATA / "tfrecord/generated/tfds/toy"
+    run("convert", folder, "kept.parquet", "--key", "train", "--images", "bytes")
+    assert ff.read_parquet("kept.parquet").to_arrow() == ff.read_tfds(folder, "train", decode_images=False).to_arrow()
+    with warnings.catch_warnings(action="error"), pytest.raises(ff.FeedframeWarning, match="--images bytes"):
+        run("convert", folder, "pixels.parquet", "--key", "train")

@@ -37,6 +37,11 @@ def _proportions(text: str) -> dict[str, float]:
     raise argparse.ArgumentTypeError(f"expected names and proportions, as in train=0.8,test=0.2, not {text!r}")
 
 
+def _decoding(flag: Callable[..., Any]) -> None:
+    flag("--decode", type=lambda text: text.split(","), default=[], metavar="A,B", help="columns of encoded images")
+    flag("--size", type=int, metavar="N", help="resize those to N x N")
+
+
 def parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
     examples = (
@@ -93,9 +98,10 @@ def parser() -> argparse.ArgumentParser:
     flag("--json", action="store_true", help="a JSON object on each line, with whole values")
 
     command("count", looking.count, "Print the number of rows.", "'data/*.parquet'")
-    command(
+    flag = command(
         "verify", looking.verify, "Check every CRC and decode every row; exit with 1 at the first fault.", "train@10"
     )
+    _decoding(flag)
 
     flag = command("index", looking.index, "Build the cached index ahead of a job.", "data/")
     flag("--buffer", default="256MiB", help="that of the job's loader (default 256MiB)")
@@ -107,6 +113,7 @@ def parser() -> argparse.ArgumentParser:
         "data/ --batch-size 256",
         "images/ -o size=224",
     )
+    _decoding(flag)
     flag("--batch-size", type=int, default=256, metavar="N", help="default 256")
     flag("--seconds", type=float, default=10, help="stop after this long (default 10)")
     flag("--buffer", default="256MiB", help="default 256MiB")
@@ -125,6 +132,7 @@ def parser() -> argparse.ArgumentParser:
     flag("--shards", type=int, metavar="N", help="write a folder of N files")
     flag("--compression", help="gzip or zlib for TFRecord; snappy, zstd, gzip or none for Parquet")
     flag("--float32", action="store_true", help="round float64 columns, which TFRecord cannot hold")
+    flag("--images", choices=("bytes", "pixels"), help="store images as they were encoded, or decoded (the default)")
     flag("--shuffle", action="store_true", help="put the rows in a uniform random order, spilling to disk beside OUT")
     flag("--seed", type=int, default=0, help="of the shuffle (default 0)")
     flag("--buffer", default="256MiB", help="the memory for the shuffle (default 256MiB)")

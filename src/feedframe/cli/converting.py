@@ -10,7 +10,7 @@ from typing import Any
 
 from feedframe.arguments import check_integer, parse_bytes
 from feedframe.cli.opening import open_arguments
-from feedframe.errors import SchemaError, printable
+from feedframe.errors import SchemaError, listing, printable, warn
 from feedframe.execute.external_shuffle import shuffled
 from feedframe.expr import col
 from feedframe.frame import Frame
@@ -37,8 +37,19 @@ def _format(arguments: argparse.Namespace, frame: Frame, stored_as: str, record:
     return TFRecordFormat(frame.schema, record or ("sequence_example" if nested else "example"), compression)
 
 
+def _warn_of_decoded_images(arguments: argparse.Namespace, frame: Frame) -> None:
+    encoded = open_arguments(arguments, encoded_images=True).frame
+    if names := [name for name in frame.columns if frame.schema[name] != encoded.schema[name]]:
+        warn(
+            f"The images of {listing(names)} are stored as decoded pixels, which can take many times the room. Add "
+            "--images bytes to keep them as they were encoded, or --images pixels if this is meant."
+        )
+
+
 def convert(arguments: argparse.Namespace) -> None:
-    frame, stored_as, _, options = open_arguments(arguments)
+    frame, stored_as, _, options = open_arguments(arguments, encoded_images=arguments.images == "bytes")
+    if stored_as in ("images", "tfds") and not arguments.images and not options.keys() & {"size", "mode"}:
+        _warn_of_decoded_images(arguments, frame)
     if arguments.float32:
         wide = [name for name in frame.columns if item_of(type_of(frame.schema, name)).dtype == "float64"]
         frame = frame.assign({name: col(name).cast("float32") for name in wide})

@@ -16,8 +16,9 @@ from feedframe import display
 from feedframe.arguments import parse_bytes
 from feedframe.cli.opening import open_arguments, usable, without_null_integers
 from feedframe.columns.parts import Column, as_arrow
-from feedframe.errors import DataError
+from feedframe.errors import DataError, SchemaError
 from feedframe.execute import passes
+from feedframe.frame import Frame
 from feedframe.order.blocks import block_size
 from feedframe.progress import Progress
 from feedframe.workers import Workers
@@ -60,8 +61,15 @@ def count(arguments: argparse.Namespace) -> None:
     print(open_arguments(arguments).frame.count())
 
 
-def verify(arguments: argparse.Namespace) -> None:
+def _decoded(arguments: argparse.Namespace) -> Frame:
+    if arguments.size is not None and not arguments.decode:
+        raise SchemaError("--size goes with --decode. For a folder of images, use -o size=N.")
     frame = usable(open_arguments(arguments).frame)
+    return frame.assign({name: frame[name].decode_image(arguments.size) for name in arguments.decode})
+
+
+def verify(arguments: argparse.Namespace) -> None:
+    frame = _decoded(arguments)
     rows = sum(passes.scan(frame._plan, frame.columns, lambda _, rows: rows, title="Verifying"))
     if frame._plan.source.traits.skips_bad_rows and rows < frame.count():
         raise DataError(f"Only {rows:,} of {frame.count():,} rows are sound.")
@@ -76,7 +84,7 @@ def index(arguments: argparse.Namespace) -> None:
 
 
 def bench(arguments: argparse.Namespace) -> None:
-    frame = without_null_integers(usable(open_arguments(arguments).frame))
+    frame = without_null_integers(_decoded(arguments))
     loader = frame.batches(arguments.batch_size, shuffle=True, buffer=arguments.buffer, threads=arguments.threads)
     frame.head(1).collect()  # or the libraries that a first batch imports would be named as the bottleneck
     began = time.perf_counter()

@@ -119,10 +119,23 @@ def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None
     return Opened(frame, format_, f"ff.{read.__name__}({where!r}{shown})", options)
 
 
-def open_arguments(arguments: argparse.Namespace) -> Opened:
+def _with_encoded_images(opened: Opened, paths: Sequence[str]) -> Opened:
+    if opened.format == "tfds":
+        return open_paths(paths, "tfds", **opened.options | {"decode_images": False})
+    if opened.format != "images":
+        return opened
+    if changes := opened.options.keys() & {"size", "mode"}:
+        raise SchemaError(f"--images bytes keeps each file as it is, so it does not go with -o {min(changes)}.")
+    files = ff.Frame._of(opened.frame._plan.source).rename({"bytes": "image"})
+    return opened._replace(frame=files.select(opened.frame.columns))
+
+
+def open_arguments(arguments: argparse.Namespace, *, encoded_images: bool = False) -> Opened:
     options = dict(arguments.option)
     key = options.pop("key", arguments.key)
     opened = open_paths(arguments.paths, arguments.format, key, **options)
+    if encoded_images:
+        opened = _with_encoded_images(opened, arguments.paths)
     if arguments.columns:
         return opened._replace(
             frame=opened.frame.select(arguments.columns), call=f"{opened.call}.select({arguments.columns!r})"
