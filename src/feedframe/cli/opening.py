@@ -121,7 +121,7 @@ def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None
 
 def _with_encoded_images(opened: Opened, paths: Sequence[str]) -> Opened:
     if opened.format == "tfds":
-        return open_paths(paths, "tfds", **opened.options | {"decode_images": False})
+        return open_paths(paths, "tfds", None, **opened.options | {"decode_images": False})
     if opened.format != "images":
         return opened
     if changes := opened.options.keys() & {"size", "mode"}:

@@ -146,7 +146,7 @@ def _holding_both(first: ColumnType, later: ColumnType) -> ColumnType:
         return later
     old, new = item_of(first), item_of(later)
     numbers = {kind_of(old.dtype), kind_of(new.dtype)} <= set("biufc")
-    sizes = [(None,) * depth_of(type_) + item_of(type_).shape for type_ in (first, later)]
+    sizes = [(-1,) * depth_of(type_) + item_of(type_).shape for type_ in (first, later)]
     varying = [axis + 1 for axis, (a, b) in enumerate(zip(*sizes)) if a != b]
     depth = max([depth_of(later), *varying])
     return nested(Dense(np.result_type(old.dtype, new.dtype) if numbers else new.dtype, sizes[1][depth:]), depth)
