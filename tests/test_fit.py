@@ -1,10 +1,15 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+from pins import plans
+from pins.store import RELEASED
 from public_data import each_file
 
 import feedframe as ff
 from feedframe import fit
+from feedframe.expr import as_json
 from feedframe.fit import Fitted
 
 
@@ -97,7 +102,10 @@ def test_tensors_are_standardized_by_position_and_lists_pooled():
     ],
 )
 def test_vocabulary_options(options, ids):
-    assert applied(fit.vocabulary("x", **options), [list("abc"), list("aab")], [*"abcz", None]) == [*ids, None]
+    assert applied(fit.vocabulary("x", per_position=False, **options), [list("abc"), list("aab")], [*"abcz", None]) == [
+        *ids,
+        None,
+    ]
 
 
 def test_saving_keeps_everything(tmp_path):
@@ -109,7 +117,7 @@ def test_saving_keeps_everything(tmp_path):
     assert frame.assign(Fitted.load(path)).to_arrow() == frame.assign(fitted).to_arrow()
     assert frame.assign(fitted).to_arrow()["v"].to_pylist() == [1, 2, 1]
     for text, message in [
-        (path.read_text().replace('"version": 1', '"version": 2'), "Upgrade"),
+        (path.read_text().replace('"version": 1', '"version": 3'), "Upgrade"),
         ("[", "cannot be read"),
     ]:
         path.write_text(text)
@@ -134,3 +142,62 @@ def test_the_median_of_large_integers_is_exact():
     frame = ff.from_arrays({"n": [2**60 + 1, 2**60 + 5, None]})
     fitted = ff.fit.Fitted.fit(frame, n=ff.fit.fill("n", "median"))
     assert frame.assign(fitted).collect()["n"][2] == 2**60 + 3
+
+
+STEPS = {
+    "mean": fit.fill,
+    "median": lambda column, **options: fit.fill(column, "median", **options),
+    "mode": lambda column, **options: fit.fill(column, "mode", **options),
+    "bins": lambda column, **options: fit.quantile_bins(column, 2, **options),
+    "ids": fit.vocabulary,
+    "z": fit.standardize,
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_each_position_is_fitted_as_a_column_would_be(step):
+    values = np.ma.masked_equal(np.array([1, 2, 2, 3, 9, 4])[:, None, None] * [[1, 10], [-3, 7]], 30)
+    pooled = np.reshape(applied(step("x"), values.reshape(-1)), values.shape).tolist()
+    assert applied(step("x", per_position=False), values) == pooled
+    alone = np.array([applied(step("x"), column) for column in values.reshape(6, 4).T], float).T.reshape(values.shape)
+    for given in (values, ff.RaggedArray(values, np.array([0, 1, 1, 6]))):
+        frame = ff.from_arrays({"x": given})
+        result = frame.select(Fitted.fit(frame, y=step("x", per_position=True))).select(y=ff.col("y").cast(float))
+        found = result.collect()["y"]
+        np.testing.assert_allclose(getattr(found, "values", found), alone, rtol=1e-6)
+    with pytest.raises(ff.SchemaError, match="shape"):
+        ff.from_arrays({"x": np.zeros((1, 4))}).select(Fitted.fit(frame, y=step("x", per_position=True)))
+    if step is not fit.standardize:
+        with pytest.warns(ff.FeedframeWarning, match="per_position=True"):
+            assert applied(step("x"), values) == pooled
+
+
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_an_expression_is_fitted_and_saved(step, tmp_path):
+    frame = ff.from_arrays({"x": [1, 2, 2, None, 8]})
+    Fitted.fit(frame, y=step(ff.col("x") * 3 + 1)).save(tmp_path / "new")
+    found = frame.select(Fitted.load(tmp_path / "new")).to_arrow()["y"].to_pylist()
+    assert found == applied(step("x"), [4, 7, 7, None, 25])
+    Fitted.fit(frame, y=step(ff.col("x"), per_position=True)).save(tmp_path / "old")
+    assert [json.loads((tmp_path / name).read_text())["version"] for name in ("old", "new")] == [1, 2]
+
+
+def test_every_function_can_be_saved():
+    for code in plans.EXPRESSIONS:
+        expression = eval(code, dict(plans._names()))
+        calls = json.loads(json.dumps(as_json.to_json(expression), allow_nan=False))
+        assert as_json.from_json(calls)._digest == expression._digest, code
+
+
+@pytest.mark.parametrize("call", ["__reduce__", "_rebuild", "load"])
+def test_a_file_can_call_only_public_functions(call, tmp_path):
+    (tmp_path / "a").write_text((RELEASED / "fit-2.json").read_text().replace('"call": "log1p"', f'"call": "{call}"'))
+    with pytest.raises(ff.DataError, match="no function"):
+        Fitted.load(tmp_path / "a")
+
+
+def test_the_sample_of_version_2():
+    frame = ff.from_arrays({"x": [0.0], "s": ["B"], "v": np.full((1, 4), np.nan, "f4")})
+    result = frame.select(Fitted.load(RELEASED / "fit-2.json")).to_arrow().to_pylist()
+    assert result == [{"bin": 0, "id": 2, "filled": [1, 2, 3, 4]}]

@@ -19,15 +19,15 @@ def save(path: str | os.PathLike[str], kind: str, version: int, content: Mapping
         draft.write_text(json.dumps({"format": kind, "version": version, **content}, indent=1, allow_nan=False) + "\n")
 
 
-def load(path: str | os.PathLike[str], kind: str, version: int, build: Callable[[Any], T]) -> T:
+def load(path: str | os.PathLike[str], kind: str, latest: int, build: Callable[[Any], T]) -> T:
     name = printable(os.fspath(path))
     try:
         content = json.loads(Path(path).expanduser().read_bytes())
         if content["format"] != kind:
             raise DataError(f"{name} holds {content['format']!r}, not {kind!r}.")
-        if content["version"] != version:
+        if content["version"] not in range(1, latest + 1):
             raise DataError(
-                f"{name} has version {content['version']!r}, and this feedframe reads {version}. Upgrade it."
+                f"{name} has version {content['version']!r}, and this feedframe reads up to {latest}. Upgrade it."
             )
         return build(content)
     except (OSError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:

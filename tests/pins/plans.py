@@ -89,6 +89,8 @@ FRAMES = _cases("""
     fitted(ff.fit.fill('x')) ; fitted(ff.fit.fill('n', 'median')) ; fitted(ff.fit.fill('s', by='mode'))
     table.select(**ff.fit.Fitted.load(RELEASED / 'fit-1.json'))
     pivoted(['n', 'x', 'v', 'items', 'm'], ['x']) ; pivoted(['n', 'x', 'v'], ['x'], seed=3, marginal_class=1)
+    table.select(ff.fit.Fitted.load(RELEASED / 'fit-2.json')) ; fitted(ff.fit.standardize('v', per_position=False))
+    fitted(ff.fit.fill(v * 2, per_position=True)) ; table.select(y=n.cast('datetime64[M]').cast('int64'))
     pivoted(['n', 'v', 'x'], ['v']) ; pivoted(['n', 'x', 'items'], ['x'])
 """)
 
