@@ -11,7 +11,7 @@ from public_data import DATA, each_file, needs_data
 import feedframe as ff
 from feedframe.io.files import LocalFile
 
-pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning", "ignore:.*missing floats")
 
 
 def assert_same(frame, df):

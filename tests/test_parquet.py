@@ -11,24 +11,22 @@ import feedframe as ff
 
 
 def member(value, path):
+    if isinstance(value, list):
+        return [member(item, path) for item in value]
     if value is None or not path:
         return value
-    return [member(item, path) for item in value] if isinstance(value, list) else member(value[path[0]], path[1:])
+    return member((dict(zip(["key", "value"], value)) if isinstance(value, tuple) else value)[path[0]], path[1:])
 
 
 @each_file("parquet/*")
 def test_public_files_hold_what_pyarrow_reads(path):
     frame, rows = ff.read_parquet(path), pq.read_table(path, coerce_int96_timestamp_unit="us").to_pylist()
     assert frame.count() == len(rows)
-    for name, type_ in frame.schema.items():
-        if not isinstance(type_, ff.Dense | ff.Ragged):
-            assert "map<" in type_.stored or "decimal" in type_.stored
-            with pytest.raises(ff.SchemaError, match="no batch can hold"):
-                frame.select(name).batches(1)
-            continue
-        assert repr(frame.select(name).to_arrow()[name].to_pylist()) == repr(
-            [member(row, name.split(".")) for row in rows]
-        )
+    for name in frame.columns:
+        ours, theirs = frame.select(name).to_arrow()[name].to_pylist(), [member(row, name.split(".")) for row in rows]
+        if any(isinstance(value, decimal.Decimal) for value in theirs):
+            ours = [value and decimal.Decimal(value) for value in ours]
+        assert repr(ours) == repr(theirs)
     assert {name.split(".")[0] for name in frame.columns} == set(rows[0])
 
 
@@ -43,8 +41,7 @@ def test_types(tmp_path):
         "price": [decimal.Decimal("12.30"), None, decimal.Decimal("0.10")],
     }
     pq.write_table(pa.table(columns), tmp_path / "a", row_group_size=2)
-    with pytest.raises(ff.SchemaError, match=r"'price' is stored as decimal.*schema_overrides"):
-        ff.read_parquet(tmp_path).collect()
+    assert ff.read_parquet(tmp_path).select("price").collect()["price"].tolist() == ["12.30", None, "0.10"]
     frame = ff.read_parquet(tmp_path, schema_overrides={"price": "float64", "point.x": ff.Dense("int16", default=-1)})
     assert frame.to_arrow().to_pydict() == {
         "category": ["a", None, "a"],

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
@@ -45,7 +43,7 @@ def _arrow_field(name: str, type_: ColumnType) -> pa.Field:
     return pa.field(name, arrow_type(type_), metadata=note and {_METADATA_KEY: note})
 
 
-def _sparse_size(field: pa.Field) -> int | None:
+def sparse_size(field: pa.Field) -> int | None:
     if not (note := (field.metadata or {}).get(_METADATA_KEY)):
         return None
     try:
@@ -63,14 +61,14 @@ def check_nesting(depth: int) -> int:
     return depth
 
 
-def _is_list(type_: pa.DataType) -> bool:
+def is_list(type_: pa.DataType) -> bool:
     kinds = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
     return isinstance(type_, kinds) and not pa.types.is_map(type_)
 
 
 def type_from_arrow(type_: pa.DataType) -> ColumnType | Unsupported:
     kind, inner, depth = pa.types, type_, 0
-    while _is_list(inner):
+    while is_list(inner):
         inner, depth = inner.value_type, check_nesting(depth + 1)
     if isinstance(type_, pa.FixedShapeTensorType) and type_.permutation in (None, list(range(len(type_.shape)))):
         item = type_from_arrow(type_.value_type)
@@ -79,7 +77,7 @@ def type_from_arrow(type_: pa.DataType) -> ColumnType | Unsupported:
         return type_from_arrow(type_.storage_type)
     if kind.is_dictionary(type_):
         return type_from_arrow(type_.value_type)
-    if _is_list(type_):
+    if is_list(type_):
         inner = type_from_arrow(type_.value_type)
         if isinstance(inner, Unsupported):
             return Unsupported(str(type_))
@@ -105,53 +103,10 @@ def type_from_arrow(type_: pa.DataType) -> ColumnType | Unsupported:
     if kind.is_integer(type_) or kind.is_floating(type_):
         letter = "f" if kind.is_floating(type_) else "u" if kind.is_unsigned_integer(type_) else "i"
         return Dense(f"{letter}{type_.byte_width}")
-    if kind.is_decimal(type_):
-        return Unsupported(str(type_), ', or read it as "float64" or "str" with schema_overrides=')
     return Unsupported(str(type_))
 
 
-def leaves(field: pa.Field) -> Iterator[tuple[tuple[str, ...], ColumnType | Unsupported]]:
-    """A field's columns, by path: each member of a struct, inside lists too, is a column of its own."""
-    if (size := _sparse_size(field)) is not None:
-        values = type_from_arrow(field.type.value_type.field(1).type)
-        yield (field.name,), Sparse(values.dtype, size) if isinstance(values, Dense) else values
-        return
-    pending: list[tuple[tuple[str, ...], Any, int]] = [((field.name,), field.type, 0)]
-    while pending:
-        path, type_, depth = pending.pop()
-        inner, lists = type_, 0
-        while _is_list(inner):
-            inner, lists = inner.value_type, lists + 1
-        if len(path) + depth + lists > limits.NESTING.value:
-            raise DataError(f"The nesting of column {field.name!r} is {limits.NESTING.refusal}")
-        if pa.types.is_struct(inner):
-            pending += [((*path, member.name), member.type, depth + lists) for member in reversed(list(inner))]
-        elif isinstance(found := type_from_arrow(type_), Unsupported):
-            yield path, found
-        else:
-            yield path, nested(item_of(found), depth_of(found) + depth)
-
-
-def leaf(column: pa.ChunkedArray, path: tuple[str, ...], type_: ColumnType) -> Column:
-    """One of the columns that `leaves` found in a field."""
-    return from_arrow(member(column, path), type_)
-
-
-def member(column: pa.ChunkedArray, path: tuple[str, ...]) -> pa.ChunkedArray:
-    """The same, in its stored type."""
-    chunks = column.chunks or [pa.nulls(0, column.type)]
-    return column if len(path) == 1 else pa.chunked_array([_member(chunk, path[1:]) for chunk in chunks])
-
-
-def _member(array: pa.Array, path: tuple[str, ...]) -> pa.Array:
-    if not path:
-        return array
-    if pa.types.is_struct(array.type):
-        return _member(array.flatten()[array.type.get_field_index(path[0])], path[1:])
-    return _relisted(array, _member(array.flatten(), path))
-
-
-def _relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
+def relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
     """Lists of any of Arrow's kinds as large lists, around what has become of their flattened items."""
     import pyarrow.compute as pc
 
@@ -160,11 +115,13 @@ def _relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
 
 
 def _castable(array: pa.Array) -> pa.Array:
-    """Arrow cannot cast times of day to durations, and casts list views wrongly."""
+    """Arrow cannot cast times of day to durations or flat tensors to shaped ones, and casts list views wrongly."""
+    if isinstance(array.type, pa.BaseExtensionType) and isinstance(type_ := type_from_arrow(array.type), Dense):
+        return as_arrow(from_arrow(array, type_))
     if pa.types.is_time(array.type):
         return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()).cast(pa.int64())
-    if _is_list(array.type) and re.search(r"list_view<|time\d\d\[", str(array.type)):
-        return _relisted(array, _castable(array.flatten()))
+    if is_list(array.type) and re.search(r"list_view<|extension<|time\d\d\[", str(array.type)):
+        return relisted(array, _castable(array.flatten()))
     return array
 
 
@@ -193,7 +150,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
 
 
 def _is_sliced(column: Column) -> bool:
-    while isinstance(column, pa.Array) and not column.offset and _is_list(column.type):
+    while isinstance(column, pa.Array) and not column.offset and is_list(column.type):
         column = column.values
     return isinstance(column, pa.Array) and column.offset > 0
 
@@ -206,12 +163,13 @@ def as_dictionaries(array: pa.ChunkedArray, type_: ColumnType) -> pa.Array:
             return pa.list_(coded(plain.value_type), plain.list_size)
         return pa.large_list(coded(plain.value_type)) if plain.num_fields else pa.dictionary(pa.int32(), plain)
 
-    return concat([_castable(chunk).cast(coded(arrow_type(type_)), memory_pool=ARROW_POOL) for chunk in array.chunks])
+    chunks = [_castable(chunk).cast(coded(arrow_type(type_)), memory_pool=ARROW_POOL) for chunk in array.chunks]
+    return pa.concat_arrays(chunks, ARROW_POOL) if _is_sliced(chunks[0]) else concat(chunks)
 
 
 def as_lists(tensors: pa.Array) -> pa.Array:
     stored = tensors.storage if isinstance(tensors, pa.ExtensionArray) else tensors
-    return _relisted(stored, pa.concat_arrays([stored.flatten()]))  # a copy, since a slice would keep them all
+    return relisted(stored, pa.concat_arrays([stored.flatten()]))  # a copy, since a slice would keep them all
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:

@@ -23,6 +23,11 @@ from feedframe.schema import ColumnType, Dense, Ragged, Sparse, Unsupported, cou
 _NESTS = (list, tuple, dict, set, np.ndarray)
 _children = itertools.chain.from_iterable
 
+NAN_STAYS = (
+    "pandas' missing floats are NaN, which here is a value that fill_null and is_null pass over. "
+    "Pass nan_is_null=True to make them nulls, or nan_is_null=False to keep them."
+)
+
 
 def from_any(data: Any) -> tuple[Column, ColumnType]:
     """A user's array as a column. NumPy data is shared, not copied, where its layout allows."""
@@ -185,6 +190,21 @@ def _from_scipy(matrix: Any) -> tuple[Column, ColumnType]:
     levels = [Level(matrix.indptr.astype(np.int64))]
     parts = Parts(matrix.data, matrix.data.shape, None, levels, matrix.indices.astype(np.int64))
     return from_parts(parts), Sparse(matrix.dtype, matrix.shape[1])
+
+
+def about_periods(name: str) -> str:
+    return (
+        f"{name!r} holds pandas' periods, which are read as their numbers since 1970. Store .dt.to_timestamp() "
+        f'instead, or accept the numbers with schema_overrides={{{name!r}: "int64"}}.'
+    )
+
+
+def has_nan(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind == "f" and bool(np.isnan(column).any())
+
+
+def nan_as_null(column: Column) -> Column:
+    return from_parts(Parts.of(column, ~np.isnan(column))) if has_nan(column) else column
 
 
 def numpy_leaves(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Iterator[tuple[tuple[str, ...], Dense | Unsupported]]:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns import arrow, foreign
+from feedframe.arguments import check_choice
+from feedframe.columns import arrow, fields, foreign
 from feedframe.columns.parts import Column
-from feedframe.errors import SchemaError
+from feedframe.errors import SchemaError, listing, warn
 from feedframe.frame import Frame
 from feedframe.schema import Unsupported
 from feedframe.sources.memory import Memory
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None) -> Frame:
+def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None, **options: Any) -> Frame:
     """From (name, column, type); an Unsupported column is None."""
     data, schema = {}, {}
     for name, column, type_ in columns:
@@ -30,7 +31,7 @@ def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None) 
             data[name] = column
             if len(column) != (rows := len(column) if rows is None else rows):
                 raise SchemaError(f"Column {name!r} has {len(column):,} rows, but those before it have {rows:,}.")
-    return Frame._of(Memory(data, schema, rows or 0))
+    return Frame._of(Memory(data, schema, rows or 0, **options))
 
 
 def _named(name: Any, data: Any) -> tuple[str, Column, Any]:
@@ -62,10 +63,12 @@ def from_arrays(data: Any) -> Frame:
     return _frame(_named(*item) for item in (data if isinstance(data, Mapping) else {"value": data}).items())
 
 
-def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
+def from_pandas(df: pd.DataFrame, *, index: bool = False, nan_is_null: bool | None = None) -> Frame:
     """A frame over the pandas DataFrame `df`, and with `index`, its index as columns.
 
-    Names become strings, and NaN in floats stays NaN. A column that no batch can hold is an error only if it is used.
+    Names become strings. A column that no batch can hold is an error only if it is used.
+
+    nan_is_null: whether NaN in floats is a missing value, as it is to pandas. By default it stays NaN, with a warning.
 
     >>> import pandas as pd
     >>> ff.from_pandas(pd.DataFrame({"x": [1, 2]}, index=[7, 8]), index=True).collect()
@@ -73,6 +76,7 @@ def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
     """
     if not hasattr(df, "iloc") or df.ndim != 2:
         raise SchemaError(f"from_pandas takes a pandas DataFrame, not a {type(df).__name__}.")
+    check_choice("nan_is_null", nan_is_null, (None, True, False))
     if index:
         df = df.reset_index(allow_duplicates=True)
 
@@ -85,13 +89,19 @@ def from_pandas(df: pd.DataFrame, *, index: bool = False) -> Frame:
         except SchemaError as error:
             return name, None, Unsupported(f"{series.dtype} ({str(error).rstrip('.')})")
 
-    return _frame((column(name_of(label), series) for label, series in df.items()), len(df))
+    columns = [column(name_of(label), series) for label, series in df.items()]
+    if nan_is_null:
+        columns = [(name, foreign.nan_as_null(values), type_) for name, values, type_ in columns]
+    elif nan_is_null is None and (names := [name for name, values, _ in columns if foreign.has_nan(values)]):
+        warn(f"from_pandas, column {listing(names)}: {foreign.NAN_STAYS}")
+    return _frame(columns, len(df))
 
 
 def from_arrow(table: Any) -> Frame:
     """A frame over `table`: a pyarrow Table, or any Arrow stream (Polars, DuckDB), which is read into memory now.
 
-    A struct gives a column for each member. Nulls are kept.
+    A struct gives a column for each member, and a map the lists `name.key` and `name.value`. A decimal is exact text.
+    Nulls are kept.
 
     >>> import pyarrow as pa
     >>> ff.from_arrow(pa.table({"point": [{"x": 1, "y": 2}]})).collect()
@@ -100,11 +110,22 @@ def from_arrow(table: Any) -> Frame:
     if not hasattr(table, "__arrow_c_stream__"):
         raise SchemaError(f"from_arrow takes an Arrow table or stream, not a {type(table).__name__}.")
     table = table if isinstance(table, pa.Table) else pa.RecordBatchReader.from_stream(table).read_all()
-    return _frame(
-        (
-            (".".join(path), None if isinstance(type_, Unsupported) else arrow.leaf(column, path, type_), type_)
-            for field, column in zip(table.schema, table.columns)
-            for path, type_ in arrow.leaves(field)
-        ),
-        table.num_rows,
-    )
+    columns, unsampled = [], set()
+    for field, stored in zip(table.schema, table.columns):
+        for leaf in fields.leaves(field):
+            type_, array = leaf.type, fields.member(stored, leaf.path)
+            columns.append(
+                (leaf.name, None if isinstance(type_, Unsupported) else arrow.from_arrow(array, type_), type_)
+            )
+            if not _is_sampled(field.type, leaf.path[1:]):
+                unsampled.add(leaf.name)
+    return _frame(columns, table.num_rows, arrow_fields=list(table.schema), unsampled=unsampled)
+
+
+def _is_sampled(type_: pa.DataType, path: tuple[str, ...]) -> bool:
+    """Saved states know a table by its columns of plain types: not by maps, decimals or most extension types."""
+    while arrow.is_list(type_):
+        type_ = type_.value_type
+    if not pa.types.is_struct(type_):
+        return not isinstance(arrow.type_from_arrow(type_), Unsupported)
+    return not path or _is_sampled(type_.field(path[0]).type, path[1:])

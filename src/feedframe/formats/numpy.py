@@ -7,7 +7,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import as_one_run, even_blocks
 from feedframe.schema import Schema, Unsupported
 from feedframe.sources.holding import Piece
-from feedframe.sources.tables import Cursors, TableFiles, check_row_size, read_raw_rows
+from feedframe.sources.tables import Cursors, Table, TableFiles, check_row_size, read_raw_rows
 
 _STREAM_BYTES = 1 << 17  # an open member: its buffer, and the inflater's history
 _MOST_RANGES = 1 << 16  # in one read
@@ -77,9 +77,7 @@ def _members(file: File) -> dict[str, _Array]:
     return arrays
 
 
-class _NumpyTable:
-    untyped: Collection[str] = ()
-
+class _NumpyTable(Table):
     def __init__(self, file: File, keys: Sequence[str] | None) -> None:
         self._file = file
         head = file.read(0, magic.HEAD_BYTES).tobytes()

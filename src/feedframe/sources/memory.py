@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from feedframe.columns.casting import flat_arrow
 from feedframe.columns.parts import Columns, to_parts
@@ -18,15 +19,27 @@ from feedframe.sources.random_access import RandomAccessSource
 
 
 class Memory(RandomAccessSource):
-    def __init__(self, columns: Columns, schema: Schema, rows: int, split_salts: tuple[str | None, ...] = ()) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        schema: Schema,
+        rows: int,
+        split_salts: tuple[str | None, ...] = (),
+        *,
+        arrow_fields: Sequence[pa.Field] = (),
+        unsampled: Collection[str] = (),
+    ) -> None:
+        """`arrow_fields` are those that the columns came from. The fingerprint leaves out the `unsampled` columns."""
         self._columns, self.schema, self.count = columns, schema, rows
+        self.arrow_fields, self._unsampled = arrow_fields, unsampled
         self.traits = Traits(split_salts=split_salts, rows_in_memory=rows)
 
     def __repr__(self) -> str:
         return f"memory({self.count:,} rows)"
 
     def fingerprint(self) -> str:
-        sample = take(self._columns, np.array(spread_sample(self.count, 16), np.int64))
+        sampled = {name: column for name, column in self._columns.items() if name not in self._unsampled}
+        sample = take(sampled, np.array(spread_sample(self.count, 16), np.int64))
         contents = []
         for name in sorted(self._columns, key=lambda name: not isinstance(sample[name], np.ndarray)):  # as released
             parts = to_parts(sample[name], self.schema[name])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from feedframe import limits
 from feedframe.columns import casting
@@ -15,7 +17,7 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.sizes import fixed_bytes, item_bytes
 from feedframe.digest import digest
-from feedframe.errors import BadRows, DataError, Location
+from feedframe.errors import BadRows, DataError, Location, warn
 from feedframe.io.files import File, blaming, describe_files, fingerprint_files, identify_files
 from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable, join_blocks
@@ -35,15 +37,21 @@ class Cursors(NamedTuple):
     metadata: Lru
 
 
-class Table(Protocol):
+class Table(ABC):
     """One file. It is made from the file's metadata, and can be pickled."""
 
     rows: int
     schema: dict[str, Any]  # None for a column of nothing but nulls, whose type the other files decide
-    untyped: Collection[str]  # columns of lists that have no items, and so a made-up dtype
+    untyped: Collection[str] = ()  # columns of lists that have no items, and so a made-up dtype
+    implied: Collection[str] = ()  # integer columns that it does not store, but can give if another file has them
+    decimals: Collection[str] = ()  # columns of text that are stored as numbers
+    doubts: Mapping[str, str] = {}  # a warning for each column that may not be what its writer meant
+    arrow_fields: Sequence[pa.Field] = ()  # that its columns come from
 
+    @abstractmethod
     def blocks(self, size: int) -> BlockTable: ...
 
+    @abstractmethod
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> Iterable[tuple[str, Piece]]:
         """These rows, which are whole blocks, of these columns: in their stored types, or in any closer to `wanted`."""
 
@@ -94,8 +102,19 @@ class TableFiles(DecodedSource):
         for name, stored in {(name, t) for table in self._parts for name, t in table.schema.items() if name in given}:
             if isinstance(stored, ColumnType):
                 casting.check_conversion(name, stored, self.schema[name])
-            elif stored is not None and not stored.remedy:
+            elif stored is not None:
                 raise stored.refusal(name)
+        self._warn(all_columns=schema is None)
+        fields = {field.name: field for table in self._parts[::-1] for field in table.arrow_fields}
+        self.arrow_fields = [field for name, field in fields.items() if name not in given]
+
+    def _warn(self, *, all_columns: bool) -> None:
+        """Once, however many files and columns have the same cause."""
+        for file, table in zip(self.files, self._parts):
+            for name, doubt in table.doubts.items():
+                if (all_columns and name not in self.schema) if name in table.implied else name in self.schema:
+                    return warn(f"{file}: {doubt}")
+        return None
 
     def _stored_schema(self, must_agree: Callable[[str], bool]) -> dict[str, Any]:
         stored: dict[str, Any] = {}
@@ -109,7 +128,9 @@ class TableFiles(DecodedSource):
                 type_ = None if name in table.untyped and name in typed else type_
                 if (common := _common_type(old := stored.get(name), type_)) is None and type_ and must_agree(name):
                     places = f"{old} in {origins[name]} but {type_} in {file}"
-                    raise DataError(f"Column {name!r} is {places}. Choose a type with schema_overrides=.")
+                    if not any(name in each.decimals for each in self._parts):
+                        raise DataError(f"Column {name!r} is {places}. Choose a type with schema_overrides=.")
+                    common = Unsupported("decimals in only some files", ", or choose a type with schema_overrides=")
                 stored[name] = common or old
                 if old is None:
                     origins[name] = file
@@ -146,11 +167,16 @@ class TableFiles(DecodedSource):
                 raise bad.after(passed) from None
             passed += sum(map(len, ranges))
 
+    def _can_give(self, table: Table, name: str) -> bool:
+        if name in table.implied:
+            return self.schema[name] == Dense("int64")
+        return table.schema.get(name) is not None
+
     def _read_file(
         self, number: int, ranges: list[range], columns: Sequence[str], cursors: Cursors
     ) -> Iterator[tuple[str, Piece]]:
         table, rows = self._parts[number], sum(map(len, ranges))
-        wanted = {name: self.schema[name] for name in columns if table.schema.get(name) is not None}
+        wanted = {name: self.schema[name] for name in columns if self._can_give(table, name)}
         passed = dict.fromkeys(columns, 0)
         lacking = (
             (name, Piece(column_rows.nulls(self.schema[name], 1), without_default(self.schema[name]), rows))

@@ -76,7 +76,7 @@ def _field(dataset: Any, stored: np.dtype[Any], said: str | None, encoding: str,
     if said and (said == "bool" or said.startswith(("datetime64", "timedelta64"))):
         dtype = _without_zone(said)
         return Field(Dense(dtype), dataset.name, decode=partial(_reinterpret, dtype=dtype))
-    return Field(next(foreign.numpy_leaves(stored, ()))[1], dataset.name)
+    return Field(next(foreign.numpy_leaves(stored, ()))[1], dataset.name, periods=str(said).startswith("period"))
 
 
 def _object_fields(dataset: Any, count: int) -> list[Field]:
@@ -96,7 +96,8 @@ def _object_fields(dataset: Any, count: int) -> list[Field]:
     return fields
 
 
-def _fixed_fields(dataset: Any, count: int, encoding: str) -> list[Field]:
+def _fixed_fields(dataset: Any, count: int, encoding: str, labels: bool = False) -> list[Field]:
+    """Among the `labels` of columns, a missing one keeps the text that stands for it."""
     import h5py
 
     said = _attribute(dataset, "value_type") or _attribute(dataset, "kind")
@@ -108,7 +109,8 @@ def _fixed_fields(dataset: Any, count: int, encoding: str) -> list[Field]:
     if dataset.dtype == object:
         return _object_fields(dataset, count)
     said = "bool" if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD else said
-    field = _field(dataset, dataset.dtype, said, encoding)
+    missing = _attribute(dataset, "nan_rep", "nan") if said == "string" and not labels else None
+    field = _field(dataset, dataset.dtype, said, encoding, missing or None)
     return [field._replace(place=place if dataset.ndim > 1 else None) for place in range(count)]
 
 
@@ -119,20 +121,35 @@ def _whole(field: Field, dataset: Any) -> Column:
     return field.decode(array) if field.decode else foreign.from_any(array)[0]
 
 
-def _levels(group: Any, key: str, encoding: str) -> Iterator[tuple[Any, Field, Any]]:
+def _coded(codes: Field, categories: Field, dataset: Any) -> Field:
+    """`dataset` holds the categories."""
+    if isinstance(categories.type, Unsupported):
+        return categories
+    if codes.whole is not None:  # no rows
+        return Field(categories.type, whole=zeros(categories.type, 0))
+    return Field(categories.type, codes.dataset, decode=partial(_category, categories=_whole(categories, dataset)))
+
+
+def _levels(group: Any, key: str, encoding: str, labels: bool = False) -> Iterator[tuple[Any, Field, Any]]:
     """Each level of an axis: its name, its field and its dataset."""
     if _attribute(group, f"{key}_variety") != "multi":
-        yield _attribute(group[key], "name"), _fixed_fields(group[key], 1, encoding)[0], group[key]
+        dataset = group[key]
+        (field,) = _fixed_fields(dataset, 1, encoding, labels)
+        if _attribute(dataset, "kind") == "category":
+            ((_, values, stored),) = _levels(group, f"{key}_categories", encoding)
+            field = _coded(field, values, stored)
+        yield _attribute(dataset, "name"), field, dataset
         return
     for level in range(int(group.attrs[f"{key}_nlevels"])):
         values, codes = group[f"{key}_level{level}"], group[f"{key}_label{level}"]
-        (field,) = _fixed_fields(values, 1, encoding)
-        decode = partial(_category, categories=_whole(field, values))
-        yield _attribute(values, "name"), Field(field.type, codes.name, decode=decode), codes
+        (field,) = _fixed_fields(values, 1, encoding, labels)
+        yield _attribute(values, "name"), _coded(_fixed_fields(codes, 1, encoding)[0], field, values), codes
 
 
 def _labels(group: Any, key: str, encoding: str) -> list[str]:
-    levels = [as_arrow(_whole(field, dataset)).to_pylist() for _, field, dataset in _levels(group, key, encoding)]
+    levels = [
+        as_arrow(_whole(field, dataset)).to_pylist() for _, field, dataset in _levels(group, key, encoding, labels=True)
+    ]
     return [_name(label) for label in zip(*levels)]
 
 
@@ -140,6 +157,8 @@ def _fixed(group: Any, series: bool, index: bool, encoding: str) -> tuple[int, l
     levels = list(_levels(group, "index" if series else "axis1", encoding))
     _, first, dataset = levels[0]
     rows = len(dataset if first.whole is None else first.whole)
+    if first.whole is None and dataset.dtype == object:  # one pickle, of objects that no batch can hold
+        rows = pickles.outline(dataset[0].tobytes()).state[-4][0]
     unnamed = ["index"] if len(levels) == 1 else [f"level_{number}" for number in range(len(levels))]
     fields = [
         (other if name is None else _name(name), field) for (name, field, _), other in zip(levels, unnamed)
@@ -161,7 +180,8 @@ def _table_field(group: Any, member: str, encoding: str) -> Field:
     said = _attribute(table, f"{member}_dtype") or _attribute(table, f"{member}_kind")
     # Newer files note the text that stands for a missing value column by column, and only where there is one.
     usual = None if group.attrs.get("data_col_nan_rep") else _attribute(group, "nan_rep") or "nan"
-    missing = _attribute(table, f"{member}_nan_rep", usual)
+    usual = "nan" if member == "index" else usual
+    missing = _attribute(table, f"{member}_nan_rep", usual) or None
     field = _field(table, table.dtype[member].base, said if isinstance(said, str) else None, encoding, missing)
     if _attribute(table, f"{member}_meta") == "category":
         if (categories := group.get(f"meta/{member}/meta")) is None:
@@ -204,4 +224,4 @@ def fields_of(group: Any, index: bool) -> tuple[int, dict[str, Field]]:
         raise ValueError(f"pandas' layout {kind!r} is not a table")
     if len(dict(fields)) < len(fields):
         raise ValueError("two columns have one name")
-    return rows, dict(fields)
+    return rows, {name: field._replace(by_pandas=True) for name, field in fields}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from feedframe.columns.parts import Column, Parts, from_parts, offsets_of
 from feedframe.columns.parts import ranges as expand_ranges
 from feedframe.columns.ragged import RaggedArray
 from feedframe.columns.rows import concat, take, transposed
-from feedframe.errors import BadRows, DataError
+from feedframe.errors import BadRows, DataError, warn
 from feedframe.extras import require
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
@@ -25,7 +25,7 @@ from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import chunked_blocks
 from feedframe.schema import Dense, Ragged, Schema, Unsupported
 from feedframe.sources.holding import Piece
-from feedframe.sources.tables import Cursors, check_row_size, read_raw_rows
+from feedframe.sources.tables import Cursors, Table, check_row_size, read_raw_rows
 
 
 class Field(NamedTuple):
@@ -37,6 +37,39 @@ class Field(NamedTuple):
     place: int | None = None  # along the second axis, where that holds several columns
     decode: Callable[[np.ndarray], Column] | None = None  # None for plain numbers
     whole: Column = None  # the column itself, if it cannot be read in parts
+    reverse: bool = False  # whether the dataset's axes are
+    by_pandas: bool = False
+    periods: bool = False
+    doubt: str | None = None
+
+
+class Reversed:
+    """A dataset with its axes in reverse, so that its rows lie along the last that is stored."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self.shape, self.chunks = dataset, dataset.shape[::-1], dataset.chunks and dataset.chunks[::-1]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._dataset, name)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.ascontiguousarray(self._dataset[..., rows].T)
+
+
+class NanRule:
+    """What becomes of pandas' missing floats. The files of a frame share one, so that it warns once."""
+
+    def __init__(self, is_null: bool | None) -> None:
+        self._is_null = is_null
+
+    def apply(self, file: File, name: str, column: Column) -> Column:
+        if self._is_null is None and foreign.has_nan(column):
+            self._is_null = False
+            warn(f"{file}, column {name!r}: {foreign.NAN_STAYS}")
+        return foreign.nan_as_null(column) if self._is_null else column
 
 
 class _Dataset(NamedTuple):
@@ -99,6 +132,7 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
     chunk_bytes = dtype.itemsize * math.prod(dataset.chunks or ())
     check_row_size(file, dataset.name, max(row_bytes, chunk_bytes))
     as_numpy = not dtype.hasobject and not dtype.subdtype and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+    as_numpy = as_numpy and not isinstance(dataset, Reversed)
     start = dataset.id.get_offset() if as_numpy and dataset.id.get_storage_size() == rows * row_bytes else None
     if dtype.hasobject and rows:  # how large its strings and lists are is not stored, so some rows are measured
         sample = dataset[:: -(-rows // 32)]
@@ -109,16 +143,19 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
     return _Dataset(dtype, dataset.shape[1:], start, row_bytes, dataset.chunks[0] if filtered else 1)
 
 
-class Hdf5Table:
-    untyped: Collection[str] = ()
-
-    def __init__(self, file: File, root: Any, rows: int, fields: Mapping[str, Field]) -> None:
-        self._file, self.rows, self._fields = file, rows, fields
+class Hdf5Table(Table):
+    def __init__(self, file: File, root: Any, rows: int, fields: Mapping[str, Field], nans: NanRule) -> None:
+        self._file, self.rows, self._fields, self._nans = file, rows, fields, nans
+        self._reversed = {field.dataset for field in fields.values() if field.reverse}
+        self.doubts = {name: field.doubt for name, field in fields.items() if field.doubt}
         self.schema = {name: field.type for name, field in fields.items()}
         names = {
             field.dataset for field in fields.values() if field.dataset and not isinstance(field.type, Unsupported)
         }
-        self._datasets = {name: _describe(file, root[name], rows) for name in sorted(names)}
+        self._datasets = {name: _describe(file, self._dataset(root, name), rows) for name in sorted(names)}
+
+    def _dataset(self, root: Any, name: str) -> Any:
+        return Reversed(root[name]) if name in self._reversed else root[name]
 
     def blocks(self, size: int) -> BlockTable:
         row_bytes = sum(dataset.row_bytes for dataset in self._datasets.values())
@@ -143,6 +180,8 @@ class Hdf5Table:
                     columns[name] = field.decode(array) if field.decode else foreign.from_any(array)[0]
                 except BadRows as bad:
                     raise bad.in_column(name) from None
+                if field.by_pandas:
+                    columns[name] = self._nans.apply(self._file, name, columns[name])
         return [(name, Piece.of(columns[name], field.type)) for name, field in fields.items()]
 
     def _read_datasets(self, names: set[str], ranges: list[range]) -> dict[str, np.ndarray]:
@@ -156,7 +195,7 @@ class Hdf5Table:
         if chunked := names - arrays.keys():
             with open_hdf5(self._file) as (root, handle):
                 for name in chunked:
-                    dataset = root[name]
+                    dataset = self._dataset(root, name)
                     if dataset.chunks and not isinstance(self._file, LocalFile):
                         handle.prefetch(_chunk_ranges(dataset, ranges))
                     arrays[name] = concat([dataset[part.start : part.stop] for part in ranges])
@@ -167,5 +206,6 @@ def _chunk_ranges(dataset: Any, ranges: list[range]) -> list[range]:
     step, *steps = dataset.chunks
     firsts = sorted({first for part in ranges for first in range(part.start // step * step, part.stop, step)})
     corners = itertools.product(firsts, *(range(0, size, each) for size, each in zip(dataset.shape[1:], steps)))
-    chunks = map(dataset.id.get_chunk_info_by_coord, corners)
+    stored = (corner[::-1] for corner in corners) if isinstance(dataset, Reversed) else corners
+    chunks = map(dataset.id.get_chunk_info_by_coord, stored)
     return [range(chunk.byte_offset, chunk.byte_offset + chunk.size) for chunk in chunks if chunk.size]

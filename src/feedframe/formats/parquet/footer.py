@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from feedframe.columns import arrow
+from feedframe.columns import fields
 from feedframe.columns.rows import ARROW_POOL
 from feedframe.digest import digest
 from feedframe.errors import DataError
+from feedframe.formats.parquet import conventions
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile
 from feedframe.order.cutting import parquet_column_bytes
-from feedframe.schema import TEXT, ColumnType, Dense, item_of
+from feedframe.schema import TEXT, ColumnType, Dense, Schema, Sparse, item_of
 
 _MOST_DICTIONARY_BYTES = 16 << 20
 
@@ -47,34 +48,45 @@ def _holds_empty_lists(type_: pa.DataType) -> bool:
     return inner != type_ and pa.types.is_null(inner)
 
 
-def _is_within(path: Sequence[str], stored_path: Sequence[str]) -> bool:
-    """Stored paths also name the wrappers of lists."""
-    steps = iter(stored_path[1:])
-    return path[0] == stored_path[0] and all(step in steps for step in path[1:])
-
-
 class StoredColumns:
     """Files that have the same columns share one of these, which for wide files is most of what is kept of them."""
 
-    def __init__(self, file: File, reader: Any, partition_types: Mapping[str, Dense]) -> None:
-        fields, stored_paths = ([], []) if reader is None else (reader.schema_arrow, reader.column_paths)
+    def __init__(self, file: File, reader: Any, partition_types: Mapping[str, Dense], given: Schema) -> None:
+        """`given` has the types that the user gave."""
+        self.fields = [] if reader is None else list(reader.schema_arrow)
         self.schema: dict[str, Any] = {}
         self.paths: dict[str, tuple[str, ...]] = {}
-        for field in fields:
-            for path, type_ in arrow.leaves(field):
-                if (name := ".".join(path)) in self.schema:
+        self.leaves: dict[str, list[int]] = {}  # the stored columns that each is read from, its own first
+        self.decimals: set[str] = set()
+        self.vectors: dict[str, list[int]] = {}  # Spark's, with the stored columns of each
+        counted, first = set(), 0
+        for field in self.fields:
+            found = list(fields.leaves(field))
+            numbers = list(range(first, first + len(found) + isinstance(found[0].type, Sparse)))
+            first += len(numbers)
+            counted |= {leaf.counted_as for leaf in found}
+            if conventions.is_vector(field.type):
+                self.vectors[field.name] = numbers
+                if isinstance(wanted := given.get(field.name), Sparse):
+                    found = [fields.Leaf((field.name,), Sparse("float64", wanted.size), field.type)]
+            for number, leaf in zip(numbers, found):
+                if (name := leaf.name) in self.schema:
                     raise DataError(f"{file} has two columns called {name!r}.")
-                self.schema[name], self.paths[name] = None if pa.types.is_null(field.type) else type_, path
+                self.schema[name], self.paths[name] = None if pa.types.is_null(field.type) else leaf.type, leaf.path
+                others = [n for n, other in zip(numbers, found) if other.whole == leaf.whole] if leaf.whole else []
+                self.leaves[name] = numbers if isinstance(leaf.type, Sparse) else [number, *others]
+                if pa.types.is_decimal(leaf.stored):
+                    self.decimals.add(name)
+        self.count = len(counted)  # as the order counts them
         self.schema |= {name: type_ for name, type_ in partition_types.items() if name not in self.schema}
-        self.untyped = {field.name for field in fields if _holds_empty_lists(field.type)}
-        by_field: dict[str, list[tuple[int, Any]]] = {}
-        for number, stored_path in enumerate(stored_paths):
-            by_field.setdefault(stored_path[0], []).append((number, stored_path))
-        self.leaves = {n: [i for i, s in by_field[p[0]] if _is_within(p, s)] for n, p in self.paths.items()}
+        self.periods = [field.name for field in self.fields if conventions.is_period(field)]
+        self.untyped = {field.name for field in self.fields if _holds_empty_lists(field.type)}
         stored = reader and _stored_schema(reader)
         self.int96 = {n for n, leaves in self.leaves.items() if stored[leaves[0]].physical_type == "INT96"}
         dtypes = {n: item_of(t).dtype for n, t in self.schema.items() if n in self.paths and isinstance(t, ColumnType)}
-        self.text_leaves = [self.leaves[name][0] for name, dtype in dtypes.items() if dtype in TEXT]
+        self.text_leaves = [
+            self.leaves[name][0] for name, dtype in dtypes.items() if dtype in TEXT and name not in self.decimals
+        ]
         self.built = {
             n for n, dtype in dtypes.items() if dtype in TEXT or self.schema[n] != Dense(dtype)
         }  # not scalars
@@ -90,6 +102,8 @@ class Footer(NamedTuple):
     # Those that may be far larger decoded than they weigh:
     dictionary_leaves: Sequence[int] = ()
     absent_tensors: Collection[str] = ()
+    range_index: Mapping[str, range] = {}
+    sparse_vectors: Mapping[str, int] = {}  # the size of each of Spark's vectors that has sparse rows
 
 
 def weight_of(chunk: Any) -> int:
@@ -112,10 +126,12 @@ def _is_coded(chunks: Sequence[Any]) -> bool:
     return small and any(map(mostly_indexes, chunks))
 
 
-def read_footer(file: File, partition_types: Mapping[str, Dense], known: dict[Any, StoredColumns]) -> Footer:
+def read_footer(
+    file: File, partition_types: Mapping[str, Dense], known: dict[Any, StoredColumns], given: Schema
+) -> Footer:
     """`known` has the columns of the files before it, and gains this one's if they differ."""
     if not file.size:
-        return Footer(StoredColumns(file, None, partition_types))
+        return Footer(StoredColumns(file, None, partition_types, given))
     try:
         reader, _ = open_reader(file)
     except (pa.ArrowException, OSError):
@@ -123,17 +139,24 @@ def read_footer(file: File, partition_types: Mapping[str, Dense], known: dict[An
         raise
     physical = [(column.path, column.physical_type) for column in _stored_schema(reader)]
     key = digest(reader.schema_arrow.remove_metadata().serialize().to_pybytes(), repr(physical))
-    columns = known.get(key) or known.setdefault(key, StoredColumns(file, reader, partition_types))
+    columns = known.get(key) or known.setdefault(key, StoredColumns(file, reader, partition_types, given))
     groups = [reader.metadata.row_group(number) for number in range(reader.num_row_groups)]
 
     def is_mostly_absent(name: str) -> bool:
         width, leaf = math.prod(columns.schema[name].shape), columns.leaves[name][0]
         return any(2 * group.column(leaf).num_values < width * group.num_rows for group in groups)
 
+    sizes = {n: conventions.sparse_size([g.column(leaves[1]) for g in groups]) for n, leaves in columns.vectors.items()}
     return Footer(
         columns,
         [group.num_rows for group in groups],
         [sum(weight_of(group.column(leaf)) for leaf in range(group.num_columns)) for group in groups],
         [leaf for leaf in columns.text_leaves if _is_coded([group.column(leaf) for group in groups])],
         set(filter(is_mostly_absent, columns.tensors)),
+        {
+            name: values
+            for name, values in conventions.range_index(reader.metadata).items()
+            if name not in columns.schema
+        },
+        {name: size for name, size in sizes.items() if size},
     )

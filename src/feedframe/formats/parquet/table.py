@@ -8,39 +8,70 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from feedframe.columns import arrow, casting
+from feedframe.columns import arrow, casting, fields, foreign
 from feedframe.columns.parts import offsets_of, to_parts
 from feedframe.columns.rows import ARROW_POOL
 from feedframe.columns.sizes import fixed_bytes
+from feedframe.errors import BadRows
+from feedframe.formats.parquet import conventions
 from feedframe.formats.parquet.footer import Footer, open_reader, weight_of
 from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import parquet_blocks
-from feedframe.schema import ColumnType, Dense, Schema, Unsupported, item_of, nested
+from feedframe.schema import ColumnType, Dense, Schema, item_of
 from feedframe.sources.holding import Piece
-from feedframe.sources.tables import Cursors
+from feedframe.sources.tables import Cursors, Table
 
 _STEP_BYTES = 1 << 20  # decoded at a time, of a row group that is read bit by bit; also about a page
 _CHUNK_FOOTER_BYTES = 1 << 10  # what a parsed footer takes for each column of each row group
 
 
-class ParquetTable:
-    def __init__(self, file: File, footer: Footer, partitions: Mapping[str, Any]) -> None:
+class ParquetTable(Table):
+    def __init__(
+        self, file: File, footer: Footer, partitions: Mapping[str, Any], index: bool | None, given: Collection[str]
+    ) -> None:
+        """`given` are the columns whose types the user gave."""
         self._file, self._footer, self._columns, self._partitions = file, footer, footer.columns, partitions
         self.schema, self.rows = footer.columns.schema, sum(footer.group_rows)
-        self.untyped: Collection[str] = footer.columns.untyped
+        self.untyped, self.arrow_fields = footer.columns.untyped, footer.columns.fields
+        if added := {name: Dense("int64") for name in footer.range_index if index or name in given}:
+            self.schema = self.schema | added
+        self.decimals = footer.columns.decimals
+        self.implied = footer.range_index.keys() - added
+        self.doubts = {
+            name: f"pandas' index {name!r} is evenly spaced, so it is not stored as a column. "
+            "Pass index=True to read it, or index=False to leave it out."
+            for name in self.implied
+            if index is None and name != conventions.UNNAMED_INDEX
+        } | {
+            f"{name}.values": f"{name!r} holds Spark's vectors, and {name + '.values'!r} lacks the zeros of the sparse "
+            f'ones. Read it as one column with schema_overrides={{{name!r}: ff.Sparse("float64", {size})}}.'
+            for name, size in footer.sparse_vectors.items()
+            if f"{name}.indices" not in given
+        }
+        self.doubts |= {name: foreign.about_periods(name) for name in footer.columns.periods if name not in given}
 
     def blocks(self, size: int) -> BlockTable:
-        return parquet_blocks(zip(self._footer.group_rows, self._footer.group_bytes), len(self._columns.leaves), size)
+        return parquet_blocks(zip(self._footer.group_rows, self._footer.group_bytes), self._columns.count, size)
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> Iterator[tuple[str, Piece]]:
         for name in wanted.keys() - self._columns.paths.keys():
+            if (index := self._footer.range_index.get(name)) is not None:
+                rows = np.concatenate([np.arange(part.start, part.stop) for part in ranges])
+                yield name, Piece.of(index.start + index.step * rows, Dense("int64"))
+                continue
             value = pa.array([self._partitions.get(name)], pa.large_string())
             yield name, Piece(value, Dense("str"), sum(map(len, ranges)))
         stamps = [name for name in wanted if name in self._columns.int96]
         if names := [name for name in wanted if name in self._columns.paths and name not in stamps]:
+            passed = 0
             for table in _joined(self._tables(ranges, names, "", cursors)):
-                yield from ((name, self._piece(table, name)) for name in names)
+                for name in names:
+                    try:
+                        yield name, self._piece(table, name)
+                    except BadRows as bad:
+                        raise bad.in_column(name).after(passed) from None
+                passed += len(table)
         if stamps:
             coarse, fine = (pa.concat_tables(self._tables(ranges, stamps, unit, cursors)) for unit in ("us", "ns"))
             for name in stamps:
@@ -49,13 +80,13 @@ class ParquetTable:
 
     def _piece(self, table: Any, name: str) -> Piece:
         path = self._columns.paths[name]
-        array, as_listed = arrow.member(table[path[0]], path), name in self._footer.absent_tensors
-        type_ = arrow.type_from_arrow(array.type) if as_listed or name in self._columns.int96 else self.schema[name]
-        if isinstance(type_, Unsupported):  # a decimal that the schema gives a type: its digits are exact
-            array, depth, inner = array.combine_chunks(), 0, array.type
-            while inner.num_fields:
-                depth, inner = depth + 1, inner.value_type
-            type_ = nested(Dense("str"), depth)
+        if name in self._columns.vectors:
+            vectors = self.schema[name]
+            return Piece.of(conventions.read_vectors(table[name].combine_chunks(), vectors.size), vectors)
+        array, type_ = fields.member(table[path[0]], path), self.schema[name]
+        as_listed = name in self._footer.absent_tensors and name not in self._columns.decimals
+        if as_listed or name in self._columns.int96:
+            type_ = arrow.type_from_arrow(array.type)
         coded = self._columns.leaves[name][0] in self._footer.dictionary_leaves
         return Piece.of((arrow.as_dictionaries if coded else arrow.from_arrow)(array, type_), type_)
 
