@@ -203,10 +203,14 @@ class Frame:
     def drop(self, *names: str | Expr | Iterable[str | Expr]) -> Frame:
         """Without the columns in `names`, which are given as in `select`. An unknown one is an error.
 
+        The name of a struct or a map stands for all its members.
+
         >>> ff.read_csv("houses.csv").drop("name").columns
         ['area', 'price']
         """
-        dropped = set(self._existing(column_names(names)))
+        given = column_names(names)
+        members = {n: [c for c in self.schema if c.startswith(f"{n}.")] for n in given if n not in self.schema}
+        dropped = set(self._existing([each for name in given for each in members.get(name) or [name]]))
         return self._project(name for name in self.schema if name not in dropped)
 
     def rename(self, names: Mapping[str, str]) -> Frame:
@@ -463,16 +467,20 @@ class Frame:
         *,
         shards: int | None = None,
         compression: ParquetCompression | None = "snappy",
+        nested: bool | None = None,
         overwrite: bool = False,
     ) -> None:
         """Writes the rows in order to the local `path`, nulls included. The output appears whole or not at all.
 
         shards: writes a folder of that many files, in place of one file.
         compression: "snappy", "zstd", "gzip", "lz4", "brotli" or None.
+        nested: whether columns that came from Parquet or Arrow get back their stored types, structs included. By
+            default maps, decimals and lists of tensors do, and a struct's members stay apart, with a warning.
         overwrite: without it, a path that exists is an error.
 
         >>> ff.read_csv("houses.csv").write_parquet("houses.parquet", compression="zstd")
         >>> ff.read_parquet("houses.parquet").count()
         100
         """
-        writing.write(self._plan, path, ParquetFormat(self.schema, compression), shards, overwrite)
+        format_ = ParquetFormat(self.schema, compression, getattr(self._plan.source, "arrow_fields", ()), nested)
+        writing.write(self._plan, path, format_, shards, overwrite)
