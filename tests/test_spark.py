@@ -114,3 +114,32 @@ def test_the_spark_reader_finds_the_same_records_in_both_formats(spark):
     tables = DNASparkReader(DATA / "genomics/dnarecords-edge-cases/dense").metadata()
     assert tables["swrsc"] is None and tables["vwrsc"].columns == ["fields", "type"]
     assert [row["chr_key"] for row in rows(tables["vkeys"])] == [0, 1, 2, 3, 0, 0, 0]
+
+
+def test_every_sql_type_in_parquet_comes_back_to_spark(spark, tmp_path):
+    values = [
+        *("1Y", "2S", "3", "4L", "1.5F", "2.5D", "true", "'é'", "X'00ff'", "date'2024-01-31'"),
+        *("1.25BD", "cast(1.5 as decimal(15, 3))", "cast(0 as decimal(38, 18))", "array(1.5BD, null)"),
+        *("timestamp_ntz'2024-01-31 01:02:03.000004'", "array(array(1), null)", "map('a', 1, 'b', null)"),
+        *("map(1, map('a', array(1.5BD)))", "array(named_struct('a', 1, 'm', map('k', date'2024-01-31')))"),
+    ]
+    df = spark.range(3, numPartitions=1).selectExpr(*(f"if(id = 1, null, {v}) as c{n}" for n, v in enumerate(values)))
+    df.write.parquet(str(tmp_path / "in"))
+    ff.read_parquet(tmp_path / "in").write_parquet(tmp_path / "out.parquet", nested=True)
+    back = spark.read.parquet(str(tmp_path / "out.parquet"))
+    assert back.dtypes == df.dtypes
+    assert back.collect() == df.collect()
+
+
+def test_assembled_vectors_are_one_sparse_column(spark, tmp_path):
+    from pyspark.ml.feature import VectorAssembler
+
+    matrix = [[0.0] * 7 + [9.0], [1.0, 0.0, *[3.0] * 6], [0.0] * 8]
+    df = spark.createDataFrame(matrix, list("abcdefgh")).coalesce(1)
+    VectorAssembler(inputCols=df.columns, outputCol="v").transform(df).write.parquet(path := str(tmp_path / "in"))
+    with pytest.warns(ff.FeedframeWarning, match=r"""schema_overrides={'v': ff.Sparse\("float64", 8\)}"""):
+        assert ff.read_parquet(path).to_arrow()["v.type"].to_pylist() == [0, 1, 0]
+    vectors = ff.read_parquet(path, schema_overrides={"v": ff.Sparse("float32", 8)}).collect()["v"]
+    assert (vectors.toarray().tolist(), vectors.nnz, vectors.dtype) == (matrix, 8, np.float32)
+    with pytest.raises(ff.DataError, match="row 0, column 'v': the vector has size 8, not 9"):
+        ff.read_parquet(path, schema={"v": ff.Sparse("float64", 9)}).collect()
