@@ -482,5 +482,5 @@ class Frame:
         >>> ff.read_parquet("houses.parquet").count()
         100
         """
-        format_ = ParquetFormat(self.schema, compression, getattr(self._plan.source, "arrow_fields", ()), nested)
+        format_ = ParquetFormat(self.schema, compression, self._plan.source.arrow_fields, nested)
         writing.write(self._plan, path, format_, shards, overwrite)

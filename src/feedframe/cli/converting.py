@@ -17,7 +17,7 @@ from feedframe.frame import Frame
 from feedframe.schema import depth_of, item_of, type_of
 from feedframe.writers import shards
 from feedframe.writers.commit import committing, holds_only, local_path
-from feedframe.writers.parquet import ParquetFormat
+from feedframe.writers.parquet import ParquetFormat, has_struct
 from feedframe.writers.tfrecord import Record, TFRecordFormat
 
 
@@ -27,7 +27,10 @@ def _format(arguments: argparse.Namespace, frame: Frame, stored_as: str, record:
     kind = arguments.to or named or (stored_as if "." not in name else None)
     compression: Any = arguments.compression  # the format checks it
     if kind == "parquet":
-        return ParquetFormat(frame.schema, None if compression == "none" else compression or "snappy")
+        compression = None if compression == "none" else compression or "snappy"
+        return ParquetFormat(
+            frame.schema, compression, [f for f in frame._plan.source.arrow_fields if not has_struct(f.type)]
+        )
     if kind != "tfrecord":
         raise SchemaError(
             f"{arguments.output!r} does not say which format to write. Add --to tfrecord or --to parquet."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Concat(BlockSource):
 
     def __repr__(self) -> str:
         return f"concat({'; '.join(map(repr, self.plans))})"
+
+    @property
+    def arrow_fields(self) -> list[Any]:  # type: ignore[override]
+        return list({field.name: field for plan in self.plans[::-1] for field in plan.source.arrow_fields}.values())
 
     def fingerprint(self) -> str:
         return digest([(plan.source.fingerprint(), plan.fingerprint()) for plan in self.plans])

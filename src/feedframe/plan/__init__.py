@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from feedframe.columns.fields import maps_in
 from feedframe.digest import digest
 from feedframe.errors import printable
+from feedframe.plan.map_keys import with_whole_maps
 from feedframe.plan.steps import Names, Scan, Step
 from feedframe.schema import Schema
 from feedframe.sources.contract import BlockSource
@@ -62,7 +64,8 @@ class Plan:
         return needed[::-1]
 
     def fingerprint(self) -> str:
-        return digest([step.key() for step in self.steps])
+        maps = maps_in(self.source.arrow_fields)
+        return digest([with_whole_maps(step.key(), maps) for step in self.steps])
 
     def cache_key(self) -> str | None:
         """For what the plan computes; None if that could change unseen."""

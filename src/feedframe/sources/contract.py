@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from feedframe.columns.parts import Columns
 from feedframe.columns.sizes import Sizes
@@ -77,6 +78,7 @@ class BlockSource(ABC):
 
     schema: Schema
     traits = Traits()
+    arrow_fields: Sequence[pa.Field] = ()  # that its columns were read from
 
     @abstractmethod
     def fingerprint(self) -> str:

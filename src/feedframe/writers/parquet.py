@@ -22,7 +22,7 @@ ParquetCompression = Literal["snappy", "zstd", "gzip", "lz4", "brotli"]
 _GROUP_BYTES = 4 << 20
 
 
-def _has_struct(type_: pa.DataType) -> bool:
+def has_struct(type_: pa.DataType) -> bool:
     while arrow.is_list(type_):
         type_ = type_.value_type
     return pa.types.is_struct(getattr(type_, "storage_type", type_))
@@ -32,7 +32,7 @@ def _has_no_plain_form(field: pa.Field) -> bool:
     """Whether it is a map, a decimal or a list of tensors."""
     leaf = next(fields.leaves(field))
     listed_tensors = isinstance(leaf.stored, pa.FixedShapeTensorType) and leaf.stored != field.type
-    return not _has_struct(field.type) and (len(leaf.path) > 1 or pa.types.is_decimal(leaf.stored) or listed_tensors)
+    return not has_struct(field.type) and (len(leaf.path) > 1 or pa.types.is_decimal(leaf.stored) or listed_tensors)
 
 
 def _to_restore(schema: Schema, read_from: Sequence[pa.Field], nested: bool | None) -> list[tuple[pa.Field, list[str]]]:
@@ -46,7 +46,7 @@ def _to_restore(schema: Schema, read_from: Sequence[pa.Field], nested: bool | No
             intact.append((field, names))
     if nested:
         return intact
-    if structs := [field.name for field, _ in intact if _has_struct(field.type)]:
+    if structs := [field.name for field, _ in intact if has_struct(field.type)]:
         warn(
             f"The members of {listing(structs)} are written as separate columns. "
             "Pass nested=True to write them as they were read, or nested=False to keep them apart."
