@@ -1,5 +1,7 @@
 """Whatever goes wrong, there is a clear error or the right rows: never a crash, a hang or wrong rows."""
 
+import errno
+import fcntl
 import gzip
 import json
 import os
@@ -21,6 +23,7 @@ from scripts import run_code
 from sources import BUFFER, ROWS, SOURCES, flat, ids_of
 
 import feedframe as ff
+from feedframe import cache
 
 pytestmark = pytest.mark.filterwarnings("ignore:Each batch draws on")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -90,6 +93,34 @@ def test_the_cache_spares_a_second_process_the_scan(tmp_path, cache_folder):
     write_numbers(path := tmp_path / "a.csv", range(4000))
     code = "f = ff.read_csv(sys.argv[1]); type(f._plan.source.container).scan = None; print(f.count())"
     assert ff.read_csv(path).count() == int(run_code(code, path)) == 4000
+
+
+def test_an_entry_serves_only_the_versions_and_limits_that_built_it(cache_folder, monkeypatch):
+    def entries(value):
+        return [cache.cached(f"{kind}-a", lambda: value) for kind in ("index", "filter")]
+
+    assert entries(b"1") == entries(b"2") == [b"1", b"1"]
+    installed = cache._version
+    monkeypatch.setattr(cache, "_version", lambda name: "0" if name == "pillow" else installed(name))
+    assert entries(b"3") == [b"1", b"3"]
+    monkeypatch.setattr(ff, "__version__", "99")
+    assert entries(b"4") == [b"4", b"4"]
+    monkeypatch.setenv("FEEDFRAME_MAX_RECORD_BYTES", "1000")
+    assert entries(b"5") == [b"5", b"5"]
+
+
+def test_a_lock_that_is_never_released_or_cannot_be_taken(cache_folder, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    def build():
+        assert cache.try_cached("index-a", bytes) is None
+        return cache.cached("index-a", lambda: b"second")
+
+    monkeypatch.setattr(cache, "_WAIT_SECONDS", 0.1)
+    assert cache.cached("index-a", build) == b"second"
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert cache.try_cached("index-b", lambda: cache.try_cached("index-b", lambda: b"own")) == b"own"
 
 
 json_values = st.recursive(

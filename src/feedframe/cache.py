@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fcntl
+import functools
 import hashlib
 import math
 import os
@@ -11,12 +13,36 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import feedframe
 from feedframe import limits
+from feedframe.digest import digest
 
-_HEADER = b"feedframe cache 1\n"  # then the SHA-256 of the key and the payload, then the payload
+_HEADER = b"feedframe cache 2\n"  # then the SHA-256 of the key and the payload, then the payload
 _ENTRY = re.compile(r"[a-z]+-[0-9a-f]{24}")  # the folder may hold other files too
 _LEAST_ENTRY_BYTES = 4096  # on the disk
+_WAIT_SECONDS = 600  # for a process that holds a lock, and may be stopped or on a machine that is gone
+# Those whose code decides what an entry of each kind holds.
+_LIBRARIES = {"filter": ("isal", "numpy", "pyarrow", "scipy", "pillow", "simplejpeg", "h5py", "hdf5plugin", "tzdata")}
 _written_since_listing = math.inf
+
+
+@functools.cache
+def _version(library: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _versioned(key: str) -> str:
+    """With what else could change the entry. That goes in its name, so that environments can share a folder."""
+    kind = key.partition("-")[0]
+    versions = [_version(library) for library in _LIBRARIES.get(kind, ("isal",))]
+    # A row beyond a limit is a bad row, which may have been skipped.
+    bounds = [x.value for x in vars(limits).values() if isinstance(x, limits.Limit) and x is not limits.CACHE_BYTES]
+    return f"{kind}-{digest(key, _HEADER.decode(), feedframe.__version__, versions, bounds)}"
 
 
 def _path(key: str) -> Path:
@@ -54,20 +80,22 @@ def _make_room(newest: Path, nbytes: int) -> None:
             Path(f"{entry}.lock").unlink(missing_ok=True)
 
 
-def try_cached(key: str, build: Callable[[], bytes]) -> bytes | None:
-    """What is stored under `key`, built now if need be; or None while another process is building it."""
-    import filelock
-
-    if (payload := _load(key)) is not None:
+def try_cached(key: str, build: Callable[[], bytes], *, insist: bool = False) -> bytes | None:
+    """What is stored under `key`, built now if need be; or, unless we `insist`, None while another is building it."""
+    if (payload := _load(key := _versioned(key))) is not None:
         return payload
     path = _path(key)
     with ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(f"{path}.lock", timeout=0))
-        except filelock.Timeout:
-            return None
-        except (OSError, NotImplementedError):
+            lock = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # closing is not enough if a fork has shared it
+        except BlockingIOError:
+            if not insist:
+                return None
+        except OSError:  # with no flock each process builds its own, since a marker would outlive a killed one
             pass
         if (payload := _load(key)) is None:
             payload = build()
@@ -78,8 +106,9 @@ def try_cached(key: str, build: Callable[[], bytes]) -> bytes | None:
 
 
 def cached(key: str, build: Callable[[], bytes], while_waiting: Callable[[], None] = lambda: None) -> bytes:
-    """The same, waiting for the other process."""
-    while (payload := try_cached(key, build)) is None:
+    """The same, waiting for the other process for a time."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while (payload := try_cached(key, build, insist=time.monotonic() > deadline)) is None:
         while_waiting()
         time.sleep(0.05)
     return payload
