@@ -13,7 +13,7 @@ import pytest
 from scripts import run_code
 
 import feedframe as ff
-from feedframe.io import remote
+from feedframe.io import answers, remote
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -85,9 +85,9 @@ def web():
         server.shutdown()
 
 
-@pytest.mark.parametrize("limit", ["_SILENT_SECONDS", "_REQUEST_SECONDS"])
+@pytest.mark.parametrize("limit", [(answers, "SILENT_SECONDS"), (remote, "_REQUEST_SECONDS")])
 def test_a_stalled_request_is_tried_again(web, monkeypatch, limit):
-    monkeypatch.setattr(remote, limit, 2)
+    monkeypatch.setattr(*limit, 2)
     frame, web.stalls = ff.read_files(web.url), 1
     assert frame.collect()["bytes"].tolist() == [b"content"] and web.stalled.is_set()
 

@@ -67,10 +67,12 @@ def test_s3_globs_images_and_changes(s3):
     )
     batch = ff.read_images("s3://bucket/pets/*/*.png", size=1, storage_options=options).collect()
     assert (batch["label"].tolist(), batch["image"].reshape(2, 3).tolist()) == (["cat", "dog"], [[255, 0, 0]] * 2)
-    frame = ff.read_csv("s3://bucket/t/a.csv", storage_options=options)
+    frame, files = (read("s3://bucket/t/a.csv", storage_options=options) for read in (ff.read_csv, ff.read_files))
     store.pipe("bucket/t/a.csv", b"n\n3\n4\n")
     with pytest.raises(ff.DataError, match="has changed"):
         frame.collect()
+    with pytest.raises(ff.DataError, match="has changed"):
+        files.collect()
     with pytest.raises(FileNotFoundError):
         ff.read_csv("s3://bucket/nothing/*", storage_options=options)
 

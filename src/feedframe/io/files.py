@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import errno
 import io
 import os
 import stat
@@ -10,13 +11,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from feedframe import _native
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, FeedframeError, printable, reason_of, without_secrets
+
+_LASTING = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
+
+
+class TemporaryError(DataError):
+    """The store failed in a way that may pass. It says nothing about the file, so nothing is to be learnt from it."""
+
+
+def _unreadable(path: str, code: int | None) -> DataError:
+    kind = DataError if code in _LASTING else TemporaryError
+    return kind(f"{printable(path)} cannot be read: {os.strerror(code or errno.EIO)}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +59,19 @@ class File(ABC):
         return DataError(f"{self} has changed since the frame was made. Read it again to use the new content.")
 
 
+class Store(Protocol):
+    """A file system."""
+
+    def file(self, path: str) -> File | None:
+        """None if there is nothing there, or a folder."""
+
+    def below(self, folder: str) -> list[File]:
+        """The files at any depth, if it is a folder."""
+
+    def matching(self, pattern: str) -> list[File | str]:
+        """Files, and the paths of folders."""
+
+
 @dataclass(frozen=True, slots=True)
 class LocalFile(File):
     absolute: str
@@ -58,7 +83,7 @@ class LocalFile(File):
         try:
             status = os.stat(path)
         except OSError as error:
-            raise DataError(f"{printable(path)} cannot be read: {reason_of(error)}.") from None
+            raise _unreadable(path, error.errno) from None
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"{printable(path)} is a pipe or a device, which cannot be read twice. Save it to a file.")
         return cls(path, status.st_size, os.path.abspath(path), status.st_mtime_ns, status.st_ctime_ns)
@@ -70,7 +95,7 @@ class LocalFile(File):
     def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
         error, size, modified_ns, count = _native.read_ranges(os.fsencode(self.absolute), offsets, sizes, out)
         if error:
-            raise DataError(f"{self} cannot be read: {os.strerror(error)}.")
+            raise _unreadable(self.path, error)
         if (size, modified_ns, count) != (self.size, self.modified_ns, len(out)):
             raise self.changed()
 

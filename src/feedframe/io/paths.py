@@ -6,23 +6,31 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 from feedframe.arguments import in_order
-from feedframe.errors import SchemaError, printable, without_secrets
-from feedframe.io.files import File, LocalFile
+from feedframe.errors import SchemaError, printable, warn, without_secrets
+from feedframe.io import doubts
+from feedframe.io.files import File, LocalFile, Store
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 # What writers and operating systems leave beside data. Other names that start with "_" are data: _DSC0001.jpg.
 _CLUTTER = re.compile(
-    r"\..*|_SUCCESS|_(common_)?metadata|_temporary|_spark_metadata|_(committed|started)_.*|__MACOSX|Thumbs\.db"
-    r"|desktop\.ini|.*_\$folder\$",
+    r"\.(?!\.?$).*|_SUCCESS|_(common_)?metadata|_temporary|_spark_metadata|_(committed|started)_.*|__MACOSX"
+    r"|Thumbs\.db|desktop\.ini|.*_\$folder\$",
     re.DOTALL,
 )
 SIDECARS = (
     r"(README|LICEN[CS]E)(\.(txt|rst|html|pdf))?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)"
+)
+# More of them, which hold a place in the order of a reader that could take them for rows, even for bad ones.
+_NOTES = re.compile(
+    r"README[._-](.*\.)?(txt|rst|html?|pdf)|(LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)((\..*)?\.(txt|rst))?"
+    r"|(MD5|SHA\d+)SUMS(\.txt)?|Icon\r|.*[:\uf03a](Zone\.Identifier|com\.dropbox\.\w+)"
+    r"|.*\.(jsonl|ndjson|toml|ini|cff|bib|sha1|sha512|lock|pdf|docx?|xmp|aae)",
+    re.IGNORECASE | re.DOTALL,
 )
 _SHARDED = re.compile(r"(?P<name>.*)@(?P<count>\d{1,6})(?P<suffix>\.[^/]*)?")
 
@@ -31,26 +39,13 @@ class NoFiles(SchemaError, FileNotFoundError):
     pass
 
 
-class Store(Protocol):
-    """A file system."""
-
-    def file(self, path: str) -> File | None:
-        """None if there is nothing there, or a folder."""
-
-    def below(self, folder: str) -> list[File]:
-        """The files at any depth, if it is a folder."""
-
-    def matching(self, pattern: str) -> list[File | str]:
-        """Files, and the paths of folders."""
-
-
 class _LocalStore:
     def file(self, path: str) -> File | None:
         return LocalFile.at(path) if os.path.lexists(path) and not os.path.isdir(path) else None
 
     def below(self, folder: str) -> list[File]:
         files: list[File] = []
-        seen = {os.path.realpath(folder)}
+        seen = {os.path.realpath(folder): folder}  # the name under which each was first met
 
         def fail(error: OSError) -> None:
             raise NoFiles(f"{printable(error.filename)} cannot be listed: {error.strerror}.")
@@ -58,7 +53,15 @@ class _LocalStore:
         for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True) if os.path.isdir(folder) else ():
             links = {name: os.path.realpath(os.path.join(parent, name)) for name in sorted(folders)}
             folders[:] = [name for name, real in links.items() if not _CLUTTER.fullmatch(name) and real not in seen]
-            seen.update(links.values())
+            for name, real in links.items():
+                first = seen.setdefault(real, path := os.path.join(parent, name))
+                is_loop = path.startswith(os.path.join(first, ""))
+                is_only_way = name in folders and _CLUTTER.fullmatch(os.path.basename(first))
+                if not is_loop and first != path and not is_only_way and not _CLUTTER.fullmatch(name):
+                    warn(
+                        f"{path!r} is the same folder as {first!r}, and is"
+                        f" {'read again' if name in folders else 'left out'}. Pass the folders that you want as a list."
+                    )
             files += [LocalFile.at(os.path.join(parent, name)) for name in names if not _CLUTTER.fullmatch(name)]
         return files
 
@@ -66,12 +69,33 @@ class _LocalStore:
         return [path if os.path.isdir(path) else LocalFile.at(path) for path in glob.glob(pattern, recursive=True)]
 
 
-def store_of(path: str, storage_options: Mapping[str, Any] | None) -> tuple[Store, str]:
-    if re.match(r"(?!file://)[\w+]+(://|::)", path):
-        from feedframe.io.remote import RemoteStore
+def local_name(path: str) -> str:
+    """Less `file:`, which is written with one slash, or three, or a host between them."""
+    return os.path.expanduser(re.sub(r"^file:(//(localhost(?=/))?|(?=/))", "", path))
 
-        return RemoteStore(path, storage_options), path
-    return _LocalStore(), os.path.expanduser(path.removeprefix("file://"))
+
+def store_of(path: str, storage_options: Mapping[str, Any] | None) -> tuple[Store, str]:
+    """And the path as that store takes it."""
+    options = dict(storage_options or {})
+    if not re.match(r"(?!file://)[\w+]+(://|::)", path):
+        return _LocalStore(), local_name(path)
+    from feedframe.io.copies import CopyingStore
+    from feedframe.io.remote import RemoteStore
+
+    first, _, rest = path.partition("::")
+    protocol = first.partition(":")[0]
+    if not rest or protocol not in ("tar", "zip", "simplecache", "filecache", "blockcache", "cached"):
+        return RemoteStore(path, options), path
+    # In a chain, each link's options are under its protocol, and the others are the first link's.
+    theirs = {key: options.pop(key) for key in re.findall(r"(?:^|::)([\w+]+)(?=:)", rest) if key in options}
+    options = {**options.pop(protocol, {}), **options}
+    store, rest = store_of(rest, {**options.pop("target_options", {}), **theirs})
+    if protocol not in ("tar", "zip"):
+        return CopyingStore(f"{first}::", store, options), f"{first}::{rest}"
+    if not (archive := store.file(rest)):
+        raise NoFiles(f"The archive {without_secrets(rest)!r} was not found.")
+    first = first if "://" in first else f"{first}://"
+    return RemoteStore(first, options, archive), first
 
 
 def _shards(store: Store, name: str, count: int, suffix: str) -> list[File]:
@@ -84,7 +108,17 @@ def _shards(store: Store, name: str, count: int, suffix: str) -> list[File]:
     return files
 
 
-def _expand(store: Store, path: str, ignore: str | None) -> list[File]:
+def _after(root: str, path: str) -> str:
+    """A store may spell the root in its own way: `ftp://host/data` holds `ftp:///data/a`."""
+    if path.startswith(root):
+        return path.removeprefix(root)
+    folder = root.partition("://")[2].partition("/")[2] or root.partition("://")[2]
+    return path.partition(folder)[2] if folder and folder in path else path.rpartition("://")[2]
+
+
+def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, keep_notes: bool) -> list[File]:
+    store, path = store_of(given, options)
+
     def is_ignored(name: str) -> bool:
         return ignore is not None and bool(re.fullmatch(ignore, os.path.basename(name), re.IGNORECASE | re.DOTALL))
 
@@ -99,23 +133,42 @@ def _expand(store: Store, path: str, ignore: str | None) -> list[File]:
             files += store.below(match) if isinstance(match, str) else [match]
         ignore = None if is_ignored(path) else ignore  # "*.json" asks for them
     by_path = {file.path: file for file in files}
-    return [
-        by_path[name]
+    names = [
+        name
         for name in sorted(by_path)
         if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/"))) and not is_ignored(name)
     ]
+    data = [name for name in names if not _NOTES.fullmatch(os.path.basename(name))]
+    if ignore is not None and 0 < len(data) < len(names):  # with nothing else there, the reader says what they are
+        if keep_notes:
+            note = without_secrets(min(set(names) - set(data)))
+            warn(f"{note} seems not to be data, but is read with it. Move it, or pass a glob that leaves it out.")
+        else:
+            names = data
+    doubts.check_shards(path, data)
+    doubts.check_splits(path, root, [_after(root, name) for name in data], given[len(path) :] if "::" in given else "")
+    return [by_path[name] for name in names]
 
 
 def find_files(
-    paths: Paths, storage_options: Mapping[str, Any] | None = None, *, ignore: str | None = SIDECARS
+    paths: Paths,
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    ignore: str | None = SIDECARS,
+    keep_notes: bool = False,
 ) -> list[File]:
-    """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`."""
+    """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`.
+
+    With any `ignore` they leave out `_NOTES` too. A reader that does not fail on those has to `keep_notes`.
+    """
     items = in_order(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
-    files = []
+    found: list[tuple[str, list[File]]] = []
     for name in (os.fspath(item) for item in items):
-        if not (found := _expand(*store_of(name, storage_options), ignore)):
+        if not (files := _expand(name, storage_options, ignore, keep_notes)):
             raise NoFiles(f"No data files were found at {without_secrets(name)!r}.")
-        files += found
-    return files
+        found.append((name, files))
+    if len(found) > 1:
+        doubts.check_overlap(found)
+    return [file for _, files in found for file in files]

@@ -10,140 +10,131 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-import fsspec
 import numpy as np
 
-from feedframe.errors import DataError, SchemaError, reason_of, without_secrets
-from feedframe.extras import MissingPackage
-from feedframe.io.files import File
-from feedframe.workers import interruptibly
+from feedframe.errors import DataError, FeedframeError, reason_of, without_secrets
+from feedframe.io.answers import Answer, Stamp, request_ranges, stamps_of
+from feedframe.io.connections import Address, Connection
+from feedframe.io.files import File, TemporaryError
 
 T = TypeVar("T")
 
 _PAUSES = (0.05, 0.2, 0.8, 3.0)  # seconds before each retry
-_SILENT_SECONDS = 30  # that an HTTP server may send nothing for
-# Other stores do not show how a request is going, so it gets this long, and the time that its bytes take at this rate.
+# Most stores do not show how a request is going, so it gets this long, and the time that its bytes take at this rate.
 _REQUEST_SECONDS, _LEAST_BYTES_A_SECOND = 90, 32 << 10
 _LISTING_SECONDS = 3600
 _REQUEST_BYTES = 4 << 20
 _REQUESTS_AT_ONCE = 16  # for each reading thread
-_STAMPS = (
-    "ETag",
-    "etag",
-    "generation",
-    "Content-MD5",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "last_modified",
-    "created",
-)
 
 
-def _retrying(path: str, request: Callable[[], T]) -> T:
-    for pause in (*_PAUSES, None):
-        try:
-            return request()
-        except (FileNotFoundError, DataError, CancelledError):
-            raise
-        except Exception as error:  # each store has errors of its own
-            if pause is None or isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
-                raise DataError(f"{without_secrets(path)} cannot be read: {reason_of(error)}.") from error
-            time.sleep(pause)
-    raise AssertionError
-
-
-def _stamp(info: Mapping[str, Any]) -> str | None:
-    return next((str(info[key]) for key in _STAMPS if info.get(key)), None)
+def _status(error: BaseException | None) -> int | None:
+    return getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
 
 
 class RemoteStore:
-    def __init__(self, url: str, options: Mapping[str, Any] | None) -> None:
-        self._url, self._options = url, dict(options or {})
-        self._is_http = url.startswith(("http://", "https://"))
-        if url.startswith(("s3://", "s3a://")):  # its default of 10 connections would queue our requests
-            self._options["config_kwargs"] = {"max_pool_connections": 128, **self._options.get("config_kwargs", {})}
-        if self._is_http:  # a range of an answer that the server compresses is no range of the file
-            self._options["headers"] = {"Accept-Encoding": "identity", **self._options.get("headers", {})}
-        self._connections: dict[int, Any] = {}
+    def __init__(self, url: str, options: Mapping[str, Any], archive: File | None = None) -> None:
+        self.address = Address(url, options, archive)
+        self._connections: dict[int, Connection] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_connections": {}}
 
-    @property
-    def fs(self) -> Any:
-        """One for each process: a connection does not survive a fork."""
+    def ask(self, request: Callable[[Any], T], seconds: float) -> T:
         if os.getpid() not in self._connections:
+            self._connections[os.getpid()] = Connection.to(self.address)
+        opening = _REQUEST_SECONDS if self.address.protocol != "tar" else _LISTING_SECONDS  # which reads every header
+        return self._connections[os.getpid()].ask(request, seconds, opening)
+
+    def retrying(self, path: str, attempt: Callable[[], T]) -> T:
+        for pause in (*_PAUSES, None):
             try:
-                options = self._with_timeouts() if self._is_http else self._options
-                self._connections[os.getpid()] = fsspec.core.url_to_fs(self._url, **options)[0]
-            except ImportError as error:
-                package = "aiohttp" if self._is_http else {"s3": "s3fs", "gs": "gcsfs"}.get(self._url.partition(":")[0])
-                command = f" Run: pip install {package}" if package else ""
-                raise MissingPackage(f"{without_secrets(self._url)}: {reason_of(error)}.{command}") from error
-            except (ValueError, TypeError, OSError) as error:
-                raise SchemaError(f"{without_secrets(self._url)} cannot be opened: {reason_of(error)}.") from error
-        return self._connections[os.getpid()]
+                return attempt()
+            except (FileNotFoundError, FeedframeError, CancelledError):
+                raise
+            except Exception as error:  # each store has errors of its own
+                archive, status = self.address.archive, _status(error)
+                place = without_secrets(path) + (f" in {archive}" if archive else "")
+                problem = f"{place} cannot be read: {reason_of(error)}."
+                is_damage = archive and not isinstance(error, TimeoutError)  # its own file has done the retrying
+                if is_damage or isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+                    raise DataError(problem) from error
+                if pause is None:
+                    is_refusal = status in range(400, 500) and status not in (408, 425, 429)
+                    raise (DataError if is_refusal else TemporaryError)(problem) from error
+                time.sleep(pause)
+        raise AssertionError
 
-    def _with_timeouts(self) -> dict[str, Any]:
-        """aiohttp's own is five minutes for the whole answer: too long for a stall, and too short for a slow link."""
-        import aiohttp
+    def _name(self, fs: Any, url: str) -> str:
+        return url if self.address.is_http else fs._strip_protocol(url.partition("::")[0])
 
-        timeout = aiohttp.ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
-        return {**self._options, "client_kwargs": {"timeout": timeout, **self._options.get("client_kwargs", {})}}
-
-    def _name(self, url: str) -> str:
-        return url if self._is_http else self.fs._strip_protocol(url.partition("::")[0])
+    def _details(self, name: str, fs: Any) -> Mapping[str, Any] | None:
+        try:
+            if self.address.protocol == "hf":  # which would otherwise list the folder again
+                return fs.info(name, refresh=True, expand_info=True)
+            fs.invalidate_cache(name)
+            fs.invalidate_cache(fs._parent(name))  # some answer from the folder's listing
+            return fs.info(name)
+        except FileNotFoundError as error:  # over HTTP it stands for any failure
+            if not self.address.is_http or error.__cause__ is None or _status(error.__cause__) in (404, 410):
+                return None
+            raise error.__cause__ from None
 
     def info(self, name: str) -> Mapping[str, Any] | None:
-        def request() -> Any:
-            self.fs.invalidate_cache(name)
-            try:
-                return interruptibly(partial(self.fs.info, name), _REQUEST_SECONDS)
-            except FileNotFoundError as error:  # over HTTP it stands for any failure
-                if error.__cause__ is None or getattr(error.__cause__, "status", 404 * (not self._is_http)) == 404:
-                    return None
-                raise ConnectionError(reason_of(error.__cause__)) from error
+        return self.retrying(name, lambda: self.ask(partial(self._details, name), _REQUEST_SECONDS))
 
-        self.fs  # noqa: B018  (a missing package is no reason to retry)
-        return _retrying(name, request)
-
-    def _as_file(self, name: str, info: Mapping[str, Any]) -> File:
+    def _as_file(self, path: str, name: str, info: Mapping[str, Any]) -> File:
         if info.get("size") is None and (info := self.info(name) or {}).get("size") is None:
             raise DataError(f"The server does not say how large {without_secrets(name)} is. Download it first.")
-        return RemoteFile(self.fs.unstrip_protocol(name), info["size"], self, name, _stamp(info))
+        return RemoteFile(path, info["size"], self, name, next(iter(stamps_of(info).items()), None))
+
+    def _found(self, path: str, find: Callable[[Any, str], Mapping[str, Any]], seconds: float) -> list[File | str]:
+        def request(fs: Any) -> list[tuple[str, str, Any]]:
+            return [(fs.unstrip_protocol(name), name, info) for name, info in find(fs, self._name(fs, path)).items()]
+
+        try:
+            found = self.retrying(path, lambda: self.ask(request, seconds))
+        except FileNotFoundError:
+            return []
+        return [
+            self._as_file(url, name, info) if info["type"] == "file" and not name.endswith("/") else name
+            for url, name, info in found
+        ]
 
     def file(self, path: str) -> File | None:
-        name = self._name(path)
-        info = None if path.endswith("/") or "*" in name else self.info(name)
-        return self._as_file(name, info) if info and info["type"] == "file" else None
+        def find(fs: Any, name: str) -> Mapping[str, Any]:
+            return {name: info} if name and "*" not in name and (info := self._details(name, fs)) else {}
 
-    def _list(self, method: Callable[..., Any], path: str) -> dict[str, Any]:
-        self.fs.invalidate_cache()
-        try:
-            listing = partial(method, self._name(path), detail=True)
-            return _retrying(path, lambda: interruptibly(listing, _LISTING_SECONDS))
-        except FileNotFoundError:
-            return {}
+        found = [] if path.endswith("/") else self._found(path, find, _REQUEST_SECONDS)
+        return next((file for file in found if isinstance(file, File)), None)
+
+    def _list(self, method: str, path: str) -> list[File | str]:
+        def find(fs: Any, name: str) -> Mapping[str, Any]:
+            fs.invalidate_cache()
+            return getattr(fs, method)(name, detail=True)
+
+        return self._found(path, find, _LISTING_SECONDS)
 
     def below(self, folder: str) -> list[File]:
-        found = {} if "*" in folder else self._list(self.fs.find, folder)
-        return [self._as_file(name, info) for name, info in found.items() if info["type"] == "file" and name[-1] != "/"]
+        return [] if "*" in folder else [file for file in self._list("find", folder) if isinstance(file, File)]
 
     def matching(self, pattern: str) -> list[File | str]:
-        found = self._list(self.fs.glob, pattern).items()
-        return [self._as_file(name, info) if info["type"] == "file" else name for name, info in found]
+        return self._list("glob", pattern)
 
 
 @dataclass(frozen=True, slots=True)
 class RemoteFile(File):
     store: RemoteStore
     name: str  # within the store
-    stamp: str | None
+    stamp: Stamp | None
 
     @property
     def identity(self) -> tuple[Any, ...] | None:
-        return None if self.stamp is None else (self.path, self.size, self.stamp)
+        address = self.store.address
+        version = address.archive.identity if address.archive else self.stamp
+        if version is None or address.has_handle:
+            return None
+        # Elsewhere the path leaves out the host. A cloud's options are left out, since its keys are renewed.
+        return self.path, self.size, version, None if address.is_cloud else address.key
 
     def read_ranges(self, offsets: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
         requests, place = [], 0  # (start, end, place in `out`)
@@ -151,40 +142,67 @@ class RemoteFile(File):
             steps = range(0, size, _REQUEST_BYTES)
             requests += [(offset + at, offset + min(at + _REQUEST_BYTES, size), place + at) for at in steps]
             place += size
-        whole = len(requests) == 1 and len(out) == self.size  # one answer cannot mix two versions
+        proofs: list[bool] = []  # for each answer, whether it showed that it is of this version of the file
         try:
             for first in range(0, len(requests), _REQUESTS_AT_ONCE):
                 pending = requests[first : first + _REQUESTS_AT_ONCE]
-                _retrying(self.path, partial(self._fetch, pending, out))
+                self.store.retrying(self.path, partial(self._fetch, pending, out, proofs))
         except FileNotFoundError:
             raise DataError(f"{self} cannot be read: it no longer exists.") from None
-        if not whole:
+        if not proofs or not all(proofs):
             self._check_unchanged()
 
+    def _has_stamp(self, stamps: Mapping[str, str]) -> bool:
+        return self.stamp is None or self.stamp in stamps.items()
+
     def _check_unchanged(self) -> None:
+        if self.store.address.archive:  # whose own reads are checked
+            return
         info = self.store.info(self.name)
-        if info is None or info.get("size") != self.size or self.stamp not in (None, _stamp(info)):
+        if info is None or info.get("size") != self.size or not self._has_stamp(stamps_of(info)):
             raise self.changed()
 
-    def _fetch(self, pending: list[tuple[int, int, int]], out: np.ndarray) -> None:
+    def _judge(self, answer: Answer, length: int) -> BaseException | None:
+        """Why the answer is of no use, if another try may help."""
+        if not answer.is_range and (answer.size != self.size or not self._has_stamp(answer.stamps)):
+            if answer.stamps:
+                self._check_unchanged()
+            cause = "so the server is busy or the file has changed"
+            return ConnectionError(f"the answer, of {answer.size:,} bytes, is not the file, {cause}")
+        if answer.size not in (None, self.size):
+            raise self.changed()
+        if len(answer.data) > length or (not answer.is_range and length != self.size):
+            self._check_unchanged()
+            raise DataError(f"The server of {self} ignores requests for a range of bytes. Download it first.")
+        return None
+
+    def _fetch(self, pending: list[tuple[int, int, int]], out: np.ndarray, proofs: list[bool]) -> None:
         """Leaves in `pending` what has still to arrive, so that a retry goes on where this stopped."""
-        starts, ends, _ = map(list, zip(*pending))
-        request = partial(self.store.fs.cat_ranges, [self.name] * len(pending), starts, ends, on_error="return")
-        answers: list[Any] = interruptibly(
-            request, _REQUEST_SECONDS + (sum(ends) - sum(starts)) / _LEAST_BYTES_A_SECOND
-        )
-        requests = pending.copy()
-        failure: BaseException = ConnectionError("the answer was cut short")
-        pending.clear()
-        for (start, end, place), answer in zip(requests, answers):
-            failure, data = (answer, b"") if isinstance(answer, BaseException) else (failure, answer)
-            if len(data) > end - start:
-                self._check_unchanged()
-                raise DataError(f"The server of {self} ignores requests for a range of bytes. Download it first.")
-            out[place : place + len(data)] = np.frombuffer(data, np.uint8)
-            if start + len(data) < end:
-                pending.append((start + len(data), end, place + len(data)))
+        ranges = [(start, end) for start, end, _ in pending]
+        seconds = _REQUEST_SECONDS + sum(end - start for start, end in ranges) / _LEAST_BYTES_A_SECOND
+        try:
+            answers = self.store.ask(partial(request_ranges, self.store.address.protocol, self.name, ranges), seconds)
+        except (FeedframeError, CancelledError):
+            raise
+        except Exception as error:
+            answers = [error] * len(ranges)
+        failure: BaseException | None = None
+        left = []
+        for (start, end, place), answer in zip(pending, answers):
+            problem = self._judge(answer, end - start) if isinstance(answer, Answer) else answer
+            if isinstance(answer, Answer) and problem is None:
+                proofs.append(answer.size == self.size and self._has_stamp(answer.stamps))
+                # Unless it says that it is a range of the file, a short answer may be anything.
+                if answer.size is not None or len(answer.data) == end - start:
+                    out[place : place + len(answer.data)] = np.frombuffer(answer.data, np.uint8)
+                    start, place = start + len(answer.data), place + len(answer.data)
+            if start < end:
+                failure = problem or failure
+                left.append((start, end, place))
+        pending[:] = left
         if pending:
-            if not isinstance(failure, FileNotFoundError):
+            # A shorter file fails in each store's own way. A busy HTTP server may answer a check with its page.
+            is_busy = self.store.address.is_http and failure is not None and _status(failure) != 416
+            if not is_busy and not isinstance(failure, FileNotFoundError):
                 self._check_unchanged()
-            raise failure
+            raise failure or ConnectionError("the answer was cut short")
