@@ -1,4 +1,6 @@
+import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -206,3 +208,42 @@ def test_the_working_directory_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(FileExistsError, match="working directory"):
         write("parquet", 5, ".", shards=2)
+
+
+@pytest.mark.parametrize("prefix", ["file:", "file://", "file://localhost"])
+def test_a_file_url_is_that_place(tmp_path, prefix):
+    write("parquet", 2, url := f"{prefix}{tmp_path}/a")
+    assert read("parquet", tmp_path / "a") == read("parquet", url) == [0, 1]
+
+
+@pytest.mark.parametrize("url", ["dbfs:/mnt/a", "s3:/bucket/a", "hdfs:///a", "simplecache::s3://bucket/a"])
+def test_no_folder_is_named_after_a_scheme(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ff.SchemaError, match="'/dbfs/mnt/a'" if "dbfs" in url else "then upload"):
+        write("parquet", 2, url)
+    assert not os.listdir()
+
+
+def test_a_file_system_that_cannot_sync(tmp_path, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    write("parquet", 2, tmp_path / "out", shards=2)
+    assert read("parquet", tmp_path / "out") == [0, 1]
+
+
+@pytest.mark.parametrize("mount", ["-t tmpfs none", "--bind other"])
+def test_a_mount_point_is_refused_before_the_work(tmp_path, mount):
+    (tmp_path / "out").mkdir(), (tmp_path / "other").mkdir()
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'mount {mount} out && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"], cwd=tmp_path).returncode:
+        pytest.skip("This needs a mount namespace.")
+    code = """
+import feedframe as ff, pytest
+frame = ff.from_arrays({"n": [1]})
+with pytest.raises(FileExistsError, match="mount point.*out/data"):
+    frame.map_batches(lambda _: 1 / 0, schema={"n": int}).write_parquet("out", shards=2)
+frame.write_parquet("out/data", shards=2)
+"""
+    assert subprocess.run([*private, sys.executable, "-c", code], cwd=tmp_path).returncode == 0

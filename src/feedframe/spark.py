@@ -112,7 +112,9 @@ class _Writer(datasource.DataSourceArrowWriter):
         if "path" not in options:
             raise SchemaError("Say where to write, as in .save(path).")
         self._target, self._overwrite, self._job = commit.local_path(options["path"]), overwrite, uuid.uuid4().hex[:12]
-        self._attempts = self._target.with_name(f".{self._target.name}.{self._job}.attempts")
+        # On the target's own file system, since the files are renamed.
+        beside = self._target if commit.is_mount_point(self._target) else self._target.parent
+        self._attempts = beside / f".{self._target.name[:200]}.{self._job}.attempts"
         compression: Any = options.get("compression", "none").lower()
         columns = from_arrow(schema.empty_table()).schema
         self._format = TFRecordFormat(dict(columns), _record(options), None if compression == "none" else compression)
@@ -122,6 +124,10 @@ class _Writer(datasource.DataSourceArrowWriter):
         if exists and if_exists == "error":
             raise commit.AlreadyExists(f"{self._target} already exists.")
         self._ignored = exists and if_exists == "ignore"
+        if overwrite:  # before the job, and not only after it
+            commit.check_target(self._target, overwrite, is_shard)
+        elif exists and not self._ignored and not self._target.is_dir():
+            raise commit.AlreadyExists(f"{self._target} is a file, and this writes a folder.")
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Written:
         if self._ignored:

@@ -12,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from feedframe import _native
-from feedframe.errors import FeedframeError, SchemaError, listing, printable, reason_of
+from feedframe.errors import FeedframeError, SchemaError, listing, printable, reason_of, without_secrets
+from feedframe.io.paths import local_name
 
 IsOurs = Callable[[Path], bool]  # whether an entry of a folder is of a kind that this writer makes, and so may replace
 
@@ -28,9 +29,22 @@ class WriteError(FeedframeError, OSError):
 
 
 def local_path(path: str | os.PathLike[str]) -> Path:
-    if re.match(r"(?!file://)[\w+]+://", text := os.fspath(path)):
-        raise SchemaError(f"{text!r} is a URL, and only a local write can be atomic. Write to a disk, then upload.")
-    return Path(os.path.realpath(os.path.expanduser(text.removeprefix("file://"))))
+    # Hadoop writes one slash after a scheme, and pathlib leaves only one.
+    if re.match(r"[\w+]+://|[A-Za-z][\w+]+:[:/]", text := local_name(os.fspath(path))):
+        mounted = re.sub(r"^dbfs:/+", "/dbfs/", text)
+        way = "Write to a disk, then upload" if mounted == text else f"Where DBFS is mounted, write to {mounted!r}"
+        raise SchemaError(f"{without_secrets(text)!r} is a URL, and only a local write can be atomic. {way}.")
+    return Path(os.path.realpath(text))
+
+
+def is_mount_point(path: Path) -> bool:
+    """`ismount` misses a folder that is bound from the same disk. A rename out of one fails, even of no file."""
+    try:
+        os.rename(path / (nothing := f".{uuid.uuid4().hex}"), path.parent / nothing)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return True
+    return os.path.ismount(path)
 
 
 def _exists(target: Path) -> AlreadyExists:
@@ -52,6 +66,9 @@ def check_target(target: Path, overwrite: bool, is_ours: IsOurs | None) -> None:
     if not target.exists():
         return
     name = printable(str(target))
+    if is_mount_point(target):
+        way = f"Write to {str(target / 'data')!r}" if target.is_dir() else "Mount the folder that it is in"
+        raise AlreadyExists(f"{name} is a mount point, which cannot be replaced in one step. {way}.")
     if is_ours is None and not target.is_file():
         raise AlreadyExists(f"{name} is not a file. For a folder, pass shards=.")
     if is_ours is not None:
@@ -73,6 +90,9 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:  # some network and FUSE file systems have no such call, above all for folders
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF):
+            raise
     finally:
         os.close(descriptor)
 
