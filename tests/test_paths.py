@@ -105,3 +105,9 @@ def test_notes_are_left_out_unless_they_hold_a_place_in_the_order(note):
     assert (found("d"), found("d", ignore=None), found(paths)) == (["d/a"], paths, paths)
     with pytest.warns(ff.FeedframeWarning, match="seems not to be data"):
         assert found("d", keep_notes=True) == paths
+
+
+def test_an_empty_note_keeps_its_place():
+    make("a")
+    Path("d/b.jsonl").touch()
+    assert found("d") == ["d/a", "d/b.jsonl"]

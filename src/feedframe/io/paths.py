@@ -25,11 +25,10 @@ _CLUTTER = re.compile(
 SIDECARS = (
     r"(README|LICEN[CS]E)(\.(txt|rst|html|pdf))?|.*\.(crc|idx|index|tfindex|json|md|ya?ml|pbtxt|md5|sha256|labels\.txt)"
 )
-# More of them, which hold a place in the order of a reader that could take them for rows, even for bad ones.
+# More of them. All are text, which the readers of binary formats refuse even when they skip bad rows.
 _NOTES = re.compile(
-    r"README[._-](.*\.)?(txt|rst|html?|pdf)|(LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)((\..*)?\.(txt|rst))?"
-    r"|(MD5|SHA\d+)SUMS(\.txt)?|Icon\r|.*[:\uf03a](Zone\.Identifier|com\.dropbox\.\w+)"
-    r"|.*\.(jsonl|ndjson|toml|ini|cff|bib|sha1|sha512|lock|pdf|docx?|xmp|aae)",
+    r"README[._-](.*\.)?(txt|rst|html?)|(LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)((\..*)?\.(txt|rst))?"
+    r"|(MD5|SHA\d+)SUMS(\.txt)?|.*[:\uf03a]Zone\.Identifier|.*\.(jsonl|ndjson|toml|cff|bib|sha1|sha512|xmp|aae)",
     re.IGNORECASE | re.DOTALL,
 )
 _SHARDED = re.compile(r"(?P<name>.*)@(?P<count>\d{1,6})(?P<suffix>\.[^/]*)?")
@@ -138,7 +137,8 @@ def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, k
         for name in sorted(by_path)
         if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/"))) and not is_ignored(name)
     ]
-    data = [name for name in names if not _NOTES.fullmatch(os.path.basename(name))]
+    # An empty file passes for one of no records, and so is a part of fingerprints.
+    data = [name for name in names if not (by_path[name].size and _NOTES.fullmatch(os.path.basename(name)))]
     if ignore is not None and 0 < len(data) < len(names):  # with nothing else there, the reader says what they are
         if keep_notes:
             note = without_secrets(min(set(names) - set(data)))
