@@ -163,7 +163,7 @@ def read_images(
     image = col("bytes").decode_image(size, mode, page=page)
     if label_level is not None:
         label_level = check_integer("label_level", label_level, 1, 1 << 16)
-    files = find_files(paths, storage_options, ignore=_NOT_IMAGES)
+    files = find_files(paths, storage_options, ignore=_NOT_IMAGES, keep_notes=skips_bad_rows(on_error))
     text = {"path": [file.path for file in files], "label": _labels(files, label_level)}
     source = (_Files if label_level in (None, 1) else _Relabelled)("read_images", files, on_error, text)
     return Frame._of(source).select("path", image=image, label=col("label"))

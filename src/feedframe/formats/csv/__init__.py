@@ -88,7 +88,7 @@ def read_csv(
         date_format=date_format,
         encoding=encoding,
     )
-    files, skips = find_files(paths := listed(paths), storage_options), skips_bad_rows(on_error)
+    files, skips = find_files(paths := listed(paths), storage_options, keep_notes=True), skips_bad_rows(on_error)
     complete = schema is not None
 
     def read(given: Schema) -> RecordSource:
