@@ -19,7 +19,7 @@ from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError, w
 from feedframe.expr import col
 from feedframe.expr.images import Mode
 from feedframe.frame import Frame
-from feedframe.io.files import File, describe_files, fingerprint_files, identify_files
+from feedframe.io.files import File, TemporaryError, describe_files, fingerprint_files, identify_files
 from feedframe.io.paths import SIDECARS, Paths, find_files
 from feedframe.schema import Dense
 from feedframe.sources.contract import Traits
@@ -69,6 +69,8 @@ class _Files(RandomAccessSource):
             out = data[offsets[row] : offsets[row + 1]]
             try:
                 self.files[numbers[row]].read_ranges(np.zeros(1, np.int64), np.array([len(out)]), out)
+            except TemporaryError:  # no fault of the row's: other ranks, and the next run, would not skip it
+                raise
             except DataError as error:
                 return Fault(row, str(error).replace(str(self.files[numbers[row]]), "the file", 1))
             return None
@@ -127,7 +129,7 @@ def read_files(paths: Paths, *, on_error: OnError = "raise", storage_options: Ma
     """A row for each file, with its `path` and its `bytes`. Folders and globs leave out hidden files.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
-    on_error: "skip" leaves out files that cannot be read, and reports them.
+    on_error: "skip" leaves out files that cannot be read, and reports them. A store that is down is still an error.
     storage_options: fsspec's, for a URL.
 
     >>> ff.read_files("pets/*/*.jpg").select("path").collect()
