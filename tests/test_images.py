@@ -238,3 +238,13 @@ def test_skipping_is_advised_only_where_the_reader_can_skip(tmp_path):
         with pytest.raises(ff.DataError, match="image") as error:
             frame.select(pixels=ff.col("image").cast("bytes").decode_image()).collect()
         assert ('on_error="skip"' in str(error.value)) == advised
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_exif_can_be_ignored(tmp_path, orientation, kind):
+    (exif := Image.Exif())[0x0112] = orientation
+    PHOTO.save(tmp_path / "plain", kind)
+    PHOTO.save(tmp_path / "marked", kind, exif=exif)
+    pixels = ff.read_images(tmp_path / "marked", exif=False).collect()["image"].to_padded()[0]
+    assert difference(pixels, pillow_reads(tmp_path / "plain")).max() == 0

@@ -34,7 +34,7 @@ EXPRESSIONS = [
     ff.lit(pd.Timestamp('2020-01-02 00:00:00.000000001'))
     ff.where(n > 0, x, 0) ; ff.where(n > 0, 'a', None) ; ff.stack(['n', m]) ; ff.stack([n, x], dtype='float32')
     ff.sparse('items', items * 2, 9)
-    x.pow(2) ; n.pow(m)
+    x.pow(2) ; n.pow(m) ; raw.decode_image(exif=False) ; raw.decode_image(mode='raw', page=1)
     x.round() ; x.round(2) ; x.clip() ; x.clip(0) ; x.clip(upper=1.5) ; x.clip(n, 9)
     x.nan_to_num() ; x.nan_to_num(1, 2.0, -3.0) ; n.cast('float32') ; n.cast(float) ; n.cast(str) ; s.cast(bytes)
     day.cast('datetime64[us]') ; x.is_null() ; x.fill_null(0) ; x.fill_null(n) ; s.fill_null('')

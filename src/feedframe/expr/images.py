@@ -91,7 +91,7 @@ def _has_metadata(jpeg: bytes) -> bool:
     return jpeg[at : at + 2] != b"\xff\xda"
 
 
-def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray, int] | None:
+def _decode_jpeg(data: bytes, mode: str, size: Size | None, exif: bool) -> tuple[np.ndarray, int] | None:
     """The quick way, for JPEG files that are grey or RGB and sound."""
     import simplejpeg
 
@@ -100,7 +100,7 @@ def _decode_jpeg(data: bytes, mode: str, size: Size | None) -> tuple[np.ndarray,
         if colours in ("CMYK", "YCCK"):
             return None
         _check_pixels(height, width)
-        orientation = _orientation(open_image(data)) if _has_metadata(data) else 1
+        orientation = _orientation(open_image(data)) if exif and _has_metadata(data) else 1
         shrink = 1  # JPEG can be decoded at a half, a quarter or an eighth of its size for less work
         least = (size[::-1] if orientation > 4 else size) if size else (height, width)
         while shrink < 8 and height // (2 * shrink) >= least[0] and width // (2 * shrink) >= least[1]:
@@ -149,29 +149,37 @@ def _eight_bits(image: Any, mode: str, doubts: set[str]) -> np.ndarray:
     return pixels
 
 
-def _decode_any(data: bytes, mode: str, page: int | None, doubts: set[str]) -> tuple[np.ndarray, int]:
+def _decode_any(data: bytes, mode: str, page: int | None, exif: bool, doubts: set[str]) -> tuple[np.ndarray, int]:
     image = open_image(data)
     if page:
         if page >= (pages := getattr(image, "n_frames", 1)):
             raise _Unreadable(f"it has no page {page}: they count from 0, and it has {pages}.")
         image.seek(page)
         _check_pixels(image.height, image.width)
+    turned = 1 if exif or image.format != "TIFF" else _orientation(image)  # by Pillow itself, as it loads
     image.load()
     pixels = _stored_values(image) if mode == "raw" else _eight_bits(image, mode, doubts)
-    orientation = _orientation(image)
+    orientation = _orientation(image) if exif else {6: 8, 8: 6}.get(turned, turned)
     if page is None and _has_more_pages(image):
         doubts.add(_MANY_PAGES.format(image.format))
     return pixels, orientation
 
 
 def decode(
-    data: bytes, mode: str, out: np.ndarray | None = None, page: int | None = None, doubts: set[str] | None = None
+    data: bytes,
+    mode: str,
+    out: np.ndarray | None = None,
+    page: int | None = None,
+    doubts: set[str] | None = None,
+    exif: bool = True,
 ) -> np.ndarray:
-    """(height, width, channels), upright. With `out`, resized into it. What to warn of is added to `doubts`."""
+    """(height, width, channels), upright if `exif`. With `out`, resized into it. What to warn of joins `doubts`."""
     size = None if out is None else (out.shape[0], out.shape[1])
     doubts = set() if doubts is None else doubts
     quick = data.startswith(b"\xff\xd8") and mode != "raw" and not page
-    pixels, orientation = (quick and _decode_jpeg(data, mode, size)) or _decode_any(data, mode, page, doubts)
+    pixels, orientation = (quick and _decode_jpeg(data, mode, size, exif)) or _decode_any(
+        data, mode, page, exif, doubts
+    )
     if out is None:
         return _upright(pixels, orientation)
     if mode == "raw":  # a blend of two ids would be a third
@@ -211,7 +219,7 @@ def join_images(strings: Parts, images: list[np.ndarray], dtype: str, shape: Sha
 
 @inflates
 def bind_decode_image(
-    type_: ColumnType, *, size: Size | None, mode: str, page: int | None = None
+    type_: ColumnType, *, size: Size | None, mode: str, page: int | None = None, exif: bool = True
 ) -> tuple[ColumnType, Kernel]:
     require("PIL", "images")
     require("simplejpeg", "images")
@@ -221,7 +229,9 @@ def bind_decode_image(
     def kernel(strings: Parts) -> Parts:
         doubts: set[str] = set()
         out = None if size is None else empty((strings.shape[0], *shape), dtype)
-        images = each_image(strings, lambda n, data: decode(data, mode, None if out is None else out[n], page, doubts))
+        images = each_image(
+            strings, lambda n, data: decode(data, mode, None if out is None else out[n], page, doubts, exif)
+        )
         for doubt in doubts:
             if said.setdefault(doubt, doubts) is doubts:  # in one step, so that only one thread says it
                 warn(doubt)
@@ -238,7 +248,7 @@ _bind_first_page = inflates(partial(bind_decode_image, page=0))
 
 class Images(Node):
     def decode_image(
-        self, size: int | Sequence[int] | None = None, mode: Mode = "RGB", *, page: int | None = None
+        self, size: int | Sequence[int] | None = None, mode: Mode = "RGB", *, page: int | None = None, exif: bool = True
     ) -> Self:
         """Encoded images as upright uint8 pixels of (height, width, channels). A null gives a null.
 
@@ -248,6 +258,7 @@ class Images(Node):
             channel of uint16, which keeps palette ids and 16 bits, and is resized by the nearest pixel.
         page: which page of a TIFF or frame of an animation, from 0. By default the first, with a warning if there
             are more.
+        exif: False leaves the pixels as they are stored, as TensorFlow does, whichever way up they are marked.
 
         Bytes that are no image are a DataError, unless the reader has on_error="skip".
 
@@ -260,6 +271,9 @@ class Images(Node):
             if len(sides) != 2:
                 raise SchemaError(f"size is (height, width), not {size!r}.")
             size = (check_integer("The height", sides[0], 1, 1 << 16), check_integer("The width", sides[1], 1, 1 << 16))
+        check_choice("exif", exif, (True, False))
+        options: dict[str, Any] = {} if exif else {"exif": False}  # a default is in no fingerprint
         if page is not None and (page := check_integer("page", page, 0, 1 << 31)):
-            return self._call("decode_image", bind_decode_image, size=size, mode=mode, page=page)
-        return self._call("decode_image", _bind_first_page if page == 0 else bind_decode_image, size=size, mode=mode)
+            options["page"] = page
+        bind = _bind_first_page if page == 0 else bind_decode_image
+        return self._call("decode_image", bind, size=size, mode=mode, **options)

@@ -145,6 +145,7 @@ def read_images(
     size: int | Sequence[int] | None = None,
     mode: Mode = "RGB",
     page: int | None = None,
+    exif: bool = True,
     label_level: int | None = None,
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
@@ -152,7 +153,7 @@ def read_images(
     """A row for each image, with its `path`, its pixels as `image` and its folder's name as `label`.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
-    size, mode, page: as in `Expr.decode_image`. The format is told by content.
+    size, mode, page, exif: as in `Expr.decode_image`. The format is told by content.
     label_level: which folder gives the label: 1 is the image's own, and 2 the one above, as in `cat/images/a.png`.
         By default 1, with a warning if that seems wrong.
     on_error: "skip" leaves out files that cannot be decoded, and reports them.
@@ -162,7 +163,7 @@ def read_images(
     >>> batch["image"].shape, batch["label"].tolist()
     ((2, 32, 48, 3), ['cat', 'dog'])
     """
-    image = col("bytes").decode_image(size, mode, page=page)
+    image = col("bytes").decode_image(size, mode, page=page, exif=exif)
     if label_level is not None:
         label_level = check_integer("label_level", label_level, 1, 1 << 16)
     files = find_files(paths, storage_options, ignore=_NOT_IMAGES, keep_notes=skips_bad_rows(on_error))
