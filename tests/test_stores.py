@@ -9,6 +9,7 @@ import pickle
 import tarfile
 import threading
 import time
+import warnings
 import zipfile
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -223,6 +224,23 @@ def test_a_refused_or_missing_file_is_no_passing_failure(web, status):
     with pytest.raises(ff.DataError) as error:
         file.read()
     assert error.type is ff.DataError
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_an_outage_during_a_filter_leaves_no_trace(web, status):
+    publish({str(number): bytes([number % 2]) for number in range(6)})
+
+    def odd():
+        return ff.read_files(f"{web.url}/data", on_error="skip").filter(ff.col("bytes") == b"\1")
+
+    during = odd()
+    web.troubles = [lambda request: request.send(status)] * 1000
+    with pytest.raises(TemporaryError) if status == 503 else warnings.catch_warnings(action="ignore"):
+        during.count()
+    web.troubles = []
+    with warnings.catch_warnings(action="ignore"):
+        assert [value for batch in during.batches(2) for value in batch["bytes"]] == [b"\1"] * 3
+    assert odd().count() == 3
 
 
 def test_a_disks_failure_may_pass(monkeypatch):

@@ -48,6 +48,8 @@ class _Files(RandomAccessSource):
         return fingerprint_files(self.files)
 
     def cache_key(self) -> str | None:
+        if self.traits.remote and self.traits.skips_bad_rows:
+            return None  # a file may have been refused only until the credentials were renewed
         return identify_files(self.files, self._name, [file.path for file in self.files], self.traits.skips_bad_rows)
 
     def fetch(self, rows: np.ndarray, columns: Sequence[str]) -> Columns:
