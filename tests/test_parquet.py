@@ -130,3 +130,17 @@ def test_a_part_whose_lists_are_all_empty_takes_the_others_type(tmp_path, item):
     for name, lists in enumerate([[[], None], [[item]], [[]]]):
         pq.write_table(pa.table({"tags": lists}), tmp_path / str(name))
     assert ff.read_parquet(tmp_path).to_arrow()["tags"].to_pylist() == [[], None, [item], []]
+
+
+def test_members_of_one_name_at_different_depths_are_told_apart(tmp_path):
+    moment = np.datetime64(1_234_567_891, "ns")
+    user = pa.StructArray.from_arrays([pa.array(["u"] * 99), pa.array([7] * 99)], ["id", "at"])
+    event = pa.StructArray.from_arrays([user, pa.array([5] * 99), pa.array(np.full(99, moment))], ["user", "id", "at"])
+    pq.write_table(pa.table({"s": event}), tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    read = ff.read_parquet(tmp_path / "a.parquet", schema_overrides={"s.at": "datetime64[ns]"}).collect()
+    assert {name: values[-1] for name, values in read.items()} == {
+        "s.user.id": "u",
+        "s.user.at": 7,
+        "s.id": 5,
+        "s.at": moment,
+    }
