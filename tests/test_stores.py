@@ -231,7 +231,7 @@ def test_an_outage_during_a_filter_leaves_no_trace(web, status):
     publish({str(number): bytes([number % 2]) for number in range(6)})
 
     def odd():
-        return ff.read_files(f"{web.url}/data", on_error="skip").filter(ff.col("bytes") == b"\1")
+        return ff.read_files(f"{web.url}/data/*", on_error="skip").filter(ff.col("bytes") == b"\1")
 
     during = odd()
     web.troubles = [lambda request: request.send(status)] * 1000
