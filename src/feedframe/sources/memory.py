@@ -41,7 +41,7 @@ class Memory(RandomAccessSource):
         sampled = {name: column for name, column in self._columns.items() if name not in self._unsampled}
         sample = take(sampled, np.array(spread_sample(self.count, 16), np.int64))
         contents = []
-        for name in sorted(self._columns, key=lambda name: not isinstance(sample[name], np.ndarray)):  # as released
+        for name in sorted(sampled, key=lambda name: not isinstance(sample[name], np.ndarray)):  # as released
             parts = to_parts(sample[name], self.schema[name])
             if not isinstance(parts.values, np.ndarray):
                 contents.append(flat_arrow(parts).to_pylist())
