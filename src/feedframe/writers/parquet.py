@@ -49,7 +49,8 @@ def _to_restore(schema: Schema, read_from: Sequence[pa.Field], nested: bool | No
     if structs := [field.name for field, _ in intact if has_struct(field.type)]:
         warn(
             f"The members of {listing(structs)} are written as separate columns. "
-            "Pass nested=True to write them as they were read, or nested=False to keep them apart."
+            "Pass nested=True to write them as they were read, or nested=False for flat columns throughout, "
+            "with maps split too and decimals as text."
         )
     return [(field, names) for field, names in intact if _has_no_plain_form(field)]
 
