@@ -52,7 +52,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.server.troubles:
             return self.server.troubles.pop()(self)
         if os.path.isdir(name):
-            return self.send(200, "".join(f'<a href="{entry}">' for entry in os.listdir(name)).encode())
+            return self.send(
+                200, "".join(f'<a href="{e.name}{"/" * e.is_dir()}">' for e in Path(name).iterdir()).encode()
+            )
         if not os.path.exists(name):
             return self.send(404)
         content = Path(name).read_bytes()
@@ -241,6 +243,30 @@ def test_an_outage_during_a_filter_leaves_no_trace(web, status):
     with warnings.catch_warnings(action="ignore"):
         assert [value for batch in during.batches(2) for value in batch["bytes"]] == [b"\1"] * 3
     assert odd().count() == 3
+
+
+@pytest.mark.parametrize("store", ["web", "ftp"])
+@pytest.mark.parametrize("pattern", ["", "**/*.bin"])
+def test_a_folder_that_fails_to_be_listed_is_not_left_out(request, monkeypatch, store, pattern):
+    publish({"a.bin": b"a"})
+    os.mkdir("data/inner")
+    Path("data/inner/b.bin").write_bytes(b"b")
+    server = request.getfixturevalue(store)
+    url, failures = f"{getattr(server, 'url', server)}/data/{pattern}", []
+    kind, name = fsspec.get_filesystem_class(url.partition(":")[0]), "_ls" if store == "web" else "ls"
+    real = getattr(kind, name)
+
+    def failing(self, path, *arguments, **options):
+        if "inner" in path and failures:
+            raise failures.pop()
+        return real(self, path, *arguments, **options)
+
+    monkeypatch.setattr(kind, name, failing)
+    failures += [ConnectionResetError()] * 2
+    assert len(find_files(url)) == 2
+    failures += [ConnectionResetError()] * 100
+    with pytest.raises(TemporaryError):
+        find_files(url)
 
 
 def test_a_disks_failure_may_pass(monkeypatch):

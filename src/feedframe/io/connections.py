@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, proxy
 
 import fsspec
 
@@ -61,7 +61,8 @@ class Address:
             options["client_kwargs"] = {"timeout": timeout, **options.get("client_kwargs", {})}
             # A range of an answer that the server compresses is no range of the file.
             options["headers"] = {"Accept-Encoding": "identity", **options.get("headers", {})}
-            return self._explaining(lambda: fsspec.filesystem(self.protocol, **options))
+            options["skip_instance_cache"] = True
+            return _omitting_no_folder(self._explaining(lambda: fsspec.filesystem(self.protocol, **options)))
         if self.protocol in ("s3", "s3a"):  # its default of 10 connections would queue our requests
             options["config_kwargs"] = {"max_pool_connections": 128, **options.get("config_kwargs", {})}
         if not self.is_thread_safe:
@@ -70,7 +71,20 @@ class Address:
             raw: Any = FileObject(self.archive)
             raw.name = self.archive.path.partition("?")[0]  # which tells the compression
             options["fo"] = io.BufferedReader(raw, 1 << (13 if isinstance(self.archive, LocalFile) else 20))
-        return self._explaining(lambda: fsspec.core.url_to_fs(self.url, **options)[0])
+        fs = self._explaining(lambda: fsspec.core.url_to_fs(self.url, **options)[0])
+        return fs if self.is_thread_safe else _omitting_no_folder(fs)
+
+
+def _omitting_no_folder(fs: Any) -> Any:
+    """fsspec's walk leaves out a folder that it fails to list, and `on_error` reaches only the top. `fs` is ours."""
+
+    def on_error(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise error
+
+    name = "_walk" if fs.async_impl else "walk"
+    setattr(fs, name, partial(getattr(type(fs), name), proxy(fs), on_error=on_error))
+    return fs
 
 
 class Connection:
