@@ -220,9 +220,9 @@ def test_labels_from_a_higher_folder(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 def test_a_folder_within_a_class_is_warned_of(tmp_path):
-    save_in(tmp_path, ".", "train/cat", "train/dog", "val/cat")
+    save_in(tmp_path, ".", "home/cat", "home/dog", "farm/cat")
     assert ff.read_images(tmp_path).count() == 4
-    save_in(tmp_path, "train/cat/more")
+    save_in(tmp_path, "home/cat/more")
     with pytest.warns(ff.FeedframeWarning, match="labelled 'more'.*within the class 'cat'"):
         ff.read_images(tmp_path)
 
