@@ -148,3 +148,21 @@ def test_a_process_that_ends_in_the_middle_of_a_loop_ends_cleanly(tmp_path, read
     code = f"running = iter(ff.{reader}(sys.argv[1]).batches(9999, epochs=None, threads=4)); print(len(next(running)))"
     for _ in range(3):
         assert run_code(code, tmp_path / "a", timeout=60) == "1\n"
+
+
+def test_a_process_ends_though_h5py_reads_for_longer_than_other_tasks_may(tmp_path):
+    with h5py.File(tmp_path / "a", "w") as file:  # unstored, and slow to fill across its rows
+        file.create_dataset("x", (16000, 128, 128, 3), "uint8", chunks=(2000, 8, 8, 1), compression="gzip")
+    code = """
+        import time
+        import feedframe.workers
+        feedframe.workers._EXIT_SECONDS = 0
+        for batch in ff.read_hdf(sys.argv[1], "x").batches(32, shuffle=True, threads=2, buffer="64MiB"):
+            for _ in range(1000):  # until the next window is being read
+                if any(frame.f_code.co_name == "__getitem__" for frame in sys._current_frames().values()):
+                    break
+                time.sleep(0.001)
+            print(len(batch["x"]))
+            break
+    """
+    assert run_code(code, tmp_path / "a", timeout=60).split() == ["32"]

@@ -57,6 +57,7 @@ class _AtExit:
     def __init__(self) -> None:
         self._pools: weakref.WeakSet[Workers] = weakref.WeakSet()
         self._lock, self._modules = threading.RLock(), 0
+        self.awaited: list[int] = []  # the threads that are within `awaited_at_exit`
 
     def watch(self, pool: Workers) -> None:
         with self._lock:
@@ -74,12 +75,26 @@ class _AtExit:
         deadline = time.monotonic() + _EXIT_SECONDS
         for pool in pools:
             pool.join(deadline)
+        while self.awaited:
+            time.sleep(_POLL_SECONDS)
 
 
 _at_exit = _AtExit()
 os.register_at_fork(
     after_in_child=lambda: _AtExit.__init__(_at_exit)
 )  # the threads are gone, and one may hold the lock
+
+
+@contextmanager
+def awaited_at_exit() -> Iterator[None]:
+    """Around work that always ends, and holds a lock that the interpreter needs in order to end."""
+    _at_exit.awaited.append(thread := threading.get_ident())
+    try:
+        if pool := getattr(_thread, "workers", None):
+            pool.check_open()
+        yield
+    finally:
+        _at_exit.awaited.remove(thread)
 
 
 def _settle(future: Future[Any], task: Callable[..., Any], arguments: list[Any]) -> None:

@@ -26,6 +26,7 @@ from feedframe.order.cutting import chunked_blocks
 from feedframe.schema import Dense, Ragged, Schema, Unsupported
 from feedframe.sources.holding import Piece
 from feedframe.sources.tables import Cursors, Table, check_row_size, read_raw_rows
+from feedframe.workers import awaited_at_exit
 
 
 class Field(NamedTuple):
@@ -85,13 +86,14 @@ def open_hdf5(file: File) -> Iterator[tuple[Any, FileObject]]:
     import h5py
 
     require("hdf5plugin", "hdf5")  # registers Blosc, Zstandard and the rest
-    try:
-        root = h5py.File(handle := FileObject(file), "r", rdcc_nbytes=0)
-    except OSError:
-        magic.refuse_other_format(file, file.read(0, magic.HEAD_BYTES).tobytes(), "hdf5")
-        raise
-    with root:
-        yield root, handle
+    with awaited_at_exit():  # for h5py's lock
+        try:
+            root = h5py.File(handle := FileObject(file), "r", rdcc_nbytes=0)
+        except OSError:
+            magic.refuse_other_format(file, file.read(0, magic.HEAD_BYTES).tobytes(), "hdf5")
+            raise
+        with root:
+            yield root, handle
 
 
 def decode_text(array: np.ndarray, dtype: str) -> Column:
