@@ -245,6 +245,7 @@ def test_a_script_that_keeps_its_iterator_ends():
 
 def test_ctrl_c_ends_a_loop():
     code = f"import time, numpy as np, feedframe as ff\n{ENDLESS}"
+    code += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
     code += "for _ in loader.map(lambda batch: time.sleep(0.01)): print(flush=True)"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
