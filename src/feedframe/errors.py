@@ -106,6 +106,10 @@ class BadRows(Exception):
         self.faults = [fault._replace(row=fault.row + rows) for fault in self.faults]
         return self
 
+    def noting(self, note: str) -> BadRows:
+        self.faults = [fault._replace(message=fault.message + note) for fault in self.faults]
+        return self
+
     def in_column(self, name: str) -> BadRows:
         self.faults = [fault if fault.column is not None else fault._replace(column=name) for fault in self.faults]
         return self

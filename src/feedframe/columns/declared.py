@@ -136,9 +136,7 @@ def as_first_seen(data: Any, schema: Schema, rows: int, author: str, name: str) 
     except DataError as error:
         raise DataError(f"{error}{advice()}") from None
     except BadRows as bad:
-        more = advice()
-        bad.faults = [fault._replace(message=fault.message + more) for fault in bad.faults]
-        raise
+        raise bad.noting(advice()) from None
 
 
 def _holding_both(first: ColumnType, later: ColumnType) -> ColumnType:

@@ -91,8 +91,7 @@ def _noting(notes: str, kernel: Kernel, *operands: Any) -> Parts:
     try:
         return kernel(*operands)
     except BadRows as bad:
-        bad.faults = [fault._replace(message=fault.message + notes) for fault in bad.faults]
-        raise
+        raise bad.noting(notes) from None
 
 
 class Evaluator:
