@@ -150,6 +150,14 @@ def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, k
     return [by_path[name] for name in names]
 
 
+def listed(paths: Paths) -> list[str]:
+    """The items as they were written. Unlike an iterator, they can be gone through twice."""
+    items = in_order(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
+    return [os.fspath(item) for item in items]
+
+
 def find_files(
     paths: Paths,
     storage_options: Mapping[str, Any] | None = None,
@@ -161,11 +169,8 @@ def find_files(
 
     With any `ignore` they leave out `_NOTES` too. A reader that does not fail on those has to `keep_notes`.
     """
-    items = in_order(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
-    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
-        raise SchemaError(f"Expected a path, a glob, a folder, a URL or a list of these, not {paths!r}.")
     found: list[tuple[str, list[File]]] = []
-    for name in (os.fspath(item) for item in items):
+    for name in listed(paths):
         if not (files := _expand(name, storage_options, ignore, keep_notes)):
             raise NoFiles(f"No data files were found at {without_secrets(name)!r}.")
         found.append((name, files))

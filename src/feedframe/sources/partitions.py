@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,17 +16,11 @@ from feedframe.columns.parts import Columns
 from feedframe.columns.rows import take_column
 from feedframe.errors import BadRows, DataError, listing, printable, warn
 from feedframe.io.files import File
-from feedframe.io.paths import Paths
 from feedframe.schema import ColumnType, Dense, Schema
 from feedframe.sources.containers import Records
 from feedframe.sources.records import Payload, RecordSource
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-def listed(paths: Paths) -> Any:
-    """The same, but safe to go through twice."""
-    return list(paths) if hasattr(paths, "__next__") else paths  # type: ignore[arg-type]
 
 
 def _names_in(path: str) -> list[str]:
@@ -45,9 +38,8 @@ def _type_of(values: set[str | None]) -> Dense:
 class Partitions:
     """Those of each file, except folders that every path the user gave goes through."""
 
-    def __init__(self, files: Sequence[File], paths: Paths) -> None:
-        given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        shared = set.intersection(*(set(_names_in(os.fspath(path))) for path in given))
+    def __init__(self, files: Sequence[File], given: Sequence[str]) -> None:
+        shared = set.intersection(*(set(_names_in(path)) for path in given))
         self.of_file: dict[str, dict[str, str | None]] = {}
         for file in files:
             pairs = [name.split("=", 1) for name in _names_in(file.path)[:-1] if "=" in name[1:] and name not in shared]

@@ -10,9 +10,9 @@ from feedframe.formats.csv.inference import infer_source
 from feedframe.formats.csv.layout import find_layouts
 from feedframe.formats.csv.options import Options
 from feedframe.frame import Frame
-from feedframe.io.paths import Paths, find_files
+from feedframe.io.paths import Paths, find_files, listed
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.partitions import Partitions, listed
+from feedframe.sources.partitions import Partitions
 from feedframe.sources.records import RecordSource
 
 

@@ -11,9 +11,9 @@ from feedframe.formats.parquet.logs import refuse_logged_tables
 from feedframe.formats.parquet.table import ParquetTable
 from feedframe.frame import Frame
 from feedframe.io.files import File
-from feedframe.io.paths import SIDECARS, Paths, find_files
+from feedframe.io.paths import SIDECARS, Paths, find_files, listed
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.partitions import Partitions, listed
+from feedframe.sources.partitions import Partitions
 from feedframe.sources.tables import TableFiles
 
 _NOT_DATA = rf"(?!\d{{20}}\.json$)(?:{SIDECARS})"  # a Delta table's log is listed, so that it can be refused

@@ -10,7 +10,7 @@ from typing import Any
 
 from feedframe.errors import DataError, without_secrets
 from feedframe.io.files import File, LocalFile, spread_sample
-from feedframe.io.paths import Paths, Store, store_of
+from feedframe.io.paths import Store, store_of
 
 _MOST_LEVELS = 6  # of folders, besides those named key=value, between a table's root and its files
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -58,9 +58,11 @@ def _tables(files: Sequence[File], storage_options: Mapping[str, Any] | None) ->
                 yield found, root
 
 
-def refuse_logged_tables(files: Sequence[File], paths: Paths, storage_options: Mapping[str, Any] | None) -> None:
+def refuse_logged_tables(
+    files: Sequence[File], paths: Sequence[str], storage_options: Mapping[str, Any] | None
+) -> None:
     """Files that are named one by one are taken to be the live ones."""
-    given = {os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)}
+    given = set(paths)
     given |= {os.path.expanduser(path.removeprefix("file://")) for path in given}
     given = {path.rpartition("://")[2].lstrip("/") for path in given}  # a store may spell its scheme otherwise
     found = [file for file in files if file.path.rpartition("://")[2].lstrip("/") not in given]

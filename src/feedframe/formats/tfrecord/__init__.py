@@ -11,9 +11,9 @@ from feedframe.formats.tfrecord.container import TFRecordFiles
 from feedframe.formats.tfrecord.inference import infer_features
 from feedframe.formats.tfrecord.payloads import Examples, RawBytes
 from feedframe.frame import Frame
-from feedframe.io.paths import Paths, find_files
+from feedframe.io.paths import Paths, find_files, listed
 from feedframe.schema import Schema, as_schema
-from feedframe.sources.partitions import Partitions, listed
+from feedframe.sources.partitions import Partitions
 from feedframe.sources.records import Payload, RecordSource
 from feedframe.writers.tfrecord import Record
 
