@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
 import pyarrow as pa
 
 from feedframe import preview, summary
-from feedframe.arguments import check_integer, parse_bytes
+from feedframe.arguments import check_integer
 from feedframe.columns import batches
 from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
@@ -23,8 +23,8 @@ from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, lit
 from feedframe.expr.names import column_names, first_repeated, holds_expressions
 from feedframe.expr.tree import Node, settled
-from feedframe.feed.loader import Loader
-from feedframe.feed.settings import Auto, Last, Settings
+from feedframe.feed.batchable import Batchable
+from feedframe.feed.frame_sequence import FrameDataset
 from feedframe.outputs import pandas
 from feedframe.outputs import spark as spark_output
 from feedframe.plan import Plan, hash_split
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
-class Frame:
+class Frame(Batchable):
     """A lazy table. Get one from a `read_*` or `from_*` function.
 
     It is immutable and can be pickled, and only the columns that a result needs are decoded. `frame["x"]` is a column,
@@ -337,42 +337,8 @@ class Frame:
 
     # Getting rows out
 
-    def batches(
-        self,
-        size: int,
-        *,
-        shuffle: bool = False,
-        seed: int = 0,
-        epochs: int | None = 1,
-        last: Last = "short",
-        pad: Mapping[str, Any] | None = None,
-        shard: Sequence[int] | Auto | None = None,
-        buffer: int | str = "256MiB",
-        threads: int | None = None,
-    ) -> Loader:
-        """A Loader of dicts of arrays, `size` rows at a time. A frame with no rows gives no batches.
-
-        shuffle, seed: a new order in each epoch, and the same orders for the same seed and `buffer`.
-        epochs: how many one loop runs; None never ends.
-        last: "short" keeps every row, "drop" gives only full batches, and "fill" adds filler and a column `valid`.
-        pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
-        shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the launcher's variables; a process on
-            its own is rank 0 of 1. All ranks take the same number of steps.
-        buffer: the memory for shuffling and prefetching, in bytes or as a size such as "1GiB".
-        threads: by default the cores, up to 16. They never change the order.
-
-        Nulls arrive as in `collect`.
-
-        >>> for batch in ff.from_arrays({"x": [1, 2, 3]}).batches(2, last="fill"):
-        ...     print(batch)
-        {'x': array([1, 2]), 'valid': array([ True,  True])}
-        {'x': array([3, 0]), 'valid': array([ True, False])}
-        """
-        ranks = cast("tuple[int, int] | Auto | None", shard)  # checking makes a tuple of a list
-        settings = Settings(
-            size, shuffle, seed, epochs, last, {} if pad is None else pad, ranks, parse_bytes("buffer", buffer), threads
-        )
-        return Loader(self._plan, settings.checked(self.schema))
+    def _dataset(self) -> FrameDataset:
+        return FrameDataset(self._plan)
 
     def materialize(self) -> Frame:
         """The same rows, computed now and held in memory, nulls included. The files are not read again.

@@ -19,7 +19,8 @@ from feedframe.execute.program import Chunk, Window
 from feedframe.feed import planner
 from feedframe.feed.batching import BatchMaker, Made, Results
 from feedframe.feed.position import Position
-from feedframe.feed.schedule import EpochEnd, EpochStart, Picks, Schedule
+from feedframe.feed.schedule import EpochEnd, EpochStart
+from feedframe.feed.sequence import Picks
 from feedframe.feed.settings import Settings
 from feedframe.feed.sizing import ChunkSizer, running_weights
 from feedframe.outputs.converter import OnCaller
@@ -41,11 +42,18 @@ def _ends_a_fetch(events: list[Event]) -> bool:
 
 class Executor:
     def __init__(
-        self, schedule: Schedule, maker: BatchMaker, settings: Settings, pool: Workers, fetcher: Workers
+        self,
+        events: Iterator[Event],
+        maker: BatchMaker,
+        settings: Settings,
+        pool: Workers,
+        fetcher: Workers,
+        *,
+        plan_calls_user: bool,
     ) -> None:
-        self._events, self._maker = iter(schedule), maker
+        self._events, self._maker = events, maker
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
-        most_batches = 1 if schedule.reader.prepared.plan.calls_user else 4 if maker.calls_user else None
+        most_batches = 1 if plan_calls_user else 4 if maker.calls_user else None
         self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches)
         self._settings, self._pool, self._fetcher = settings, pool, fetcher
         self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole

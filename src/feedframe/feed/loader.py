@@ -13,25 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 from feedframe.arguments import check_integer
 from feedframe.columns.rows import reusing_memory
-from feedframe.digest import digest
 from feedframe.errors import SchemaError, warn
-from feedframe.execute import passes
-from feedframe.execute.preparing import prepare
 from feedframe.extras import require
 from feedframe.feed import trainers, wrappers
 from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
 from feedframe.feed.ranks import ALONE, Ranks
-from feedframe.feed.schedule import EpochEnd, EpochStart, Schedule
+from feedframe.feed.schedule import EpochEnd, EpochStart, schedule
+from feedframe.feed.sequence import Dataset
 from feedframe.feed.settings import Settings
 from feedframe.feed.state import check_blocks, from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
-from feedframe.order.blocks import block_size
 from feedframe.outputs import jax, tensorflow, torch
 from feedframe.outputs.converter import Converter, Feeding
-from feedframe.plan import Plan
 from feedframe.workers import Workers
 
 if TYPE_CHECKING:
@@ -52,8 +48,8 @@ class Loader:
     (2, [[1, 2], [3]])
     """
 
-    def __init__(self, plan: Plan, settings: Settings) -> None:
-        self._plan, self._settings = plan, settings
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        self._dataset, self._plan, self._settings = dataset, dataset.plan, settings
         self._mappers: tuple[Mapper | Converter, ...] = ()
         self._tally = Tally()
         self._warnings: set[str] = set()
@@ -70,7 +66,7 @@ class Loader:
 
     def __repr__(self) -> str:
         settings = self._settings
-        return f"<Loader of {self._plan.source}: size={settings.size}, shuffle={settings.shuffle}, epoch={self.epoch}>"
+        return f"<Loader of {self._dataset}: size={settings.size}, shuffle={settings.shuffle}, epoch={self.epoch}>"
 
     def __len__(self) -> int:
         """The batches in a whole loop, on every rank. It counts the rows, if they have not been counted."""
@@ -84,7 +80,7 @@ class Loader:
 
     def _rows(self) -> int:
         with Workers(self._settings.threads, self._tally.clock) as workers:
-            return passes.count(self._plan, workers, block_size(self._settings.buffer))
+            return self._dataset.count(self._settings.buffer, workers)
 
     def __bool__(self) -> bool:
         return True
@@ -189,10 +185,12 @@ class Loader:
         self, start: Position, shard: tuple[int, int], readers: Workers, pool: Workers, fetcher: Workers
     ) -> Executor:
         plan, settings = self._plan, self._settings
-        schedule = Schedule(plan, settings, shard, start, readers, lambda text: self._warn_once("mixing", text))
+        counted = shard[1] > 1 or bool(start.legs)
+        sequence = self._dataset.sequence(settings, readers, partial(self._warn_once, "mixing"), counted=counted)
         feeding = Feeding(shard, plan.schema, lambda: self._may_be_short(start, shard[1]))
-        maker = BatchMaker(schedule.reader.program, plan.schema, settings, self._mappers, feeding, pool.clock)
-        return Executor(schedule, maker, settings, pool, fetcher)
+        maker = BatchMaker(sequence.program, plan.schema, settings, self._mappers, feeding, pool.clock)
+        events = schedule(sequence, settings, shard, start)
+        return Executor(events, maker, settings, pool, fetcher, plan_calls_user=plan.calls_user)
 
     def _may_be_short(self, start: Position, world_size: int) -> bool:
         settings = self._settings
@@ -222,14 +220,12 @@ class Loader:
     def _identity(self) -> dict[str, Any]:
         settings = self._settings
         order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
-        data = {"data": self._plan.source.fingerprint(), "plan": self._plan.fingerprint()}
-        return {**data, "shuffle": settings.shuffle, **order}
+        return {**self._dataset.identity(), "shuffle": settings.shuffle, **order}
 
     @cached_property
     def _blocks(self) -> str:
         with Workers(self._settings.threads, self._tally.clock) as workers:
-            table = prepare(self._plan, workers).block_table(block_size(self._settings.buffer), workers)
-        return digest(table.rows, table.nbytes, table.continues, table.lanes if table.continues.any() else None)
+            return self._dataset.blocks(self._settings.buffer, workers)
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.
@@ -264,8 +260,6 @@ class Loader:
         >>> list(resumed)
         [{'x': array([3, 4, 5])}]
         """
-        if isinstance(state, Mapping) and state.get("shuffle") != self._settings.shuffle:
-            state = {**self._identity, **state}  # so that the error names shuffle, and not the fields it brings
         position, asked = from_state(state, self._identity), self._tracker.asked
         check_blocks(state, lambda: self._blocks)
         self._tracker.restore(position)

@@ -12,7 +12,11 @@ from feedframe.feed.position import Position
 from feedframe.feed.settings import MOST_RANKS, Last
 from feedframe.order.shares import Leg
 
-VERSION = 1  # of the fields below. The order that they are a position in has its own, in `order`; absent, it is 1
+VERSION = 2  # of the fields below. The order that they are a position in has its own, in `order`; absent, it is 1
+
+# A state with no other key has version 1. An identity may add any key, for as long as it uses what that stands for.
+_FIRST_IDENTITY = {"data", "plan", "shuffle", "seed", "buffer"}
+_PLACE = {"version", "order", "blocks", "epoch", "finished", "lap", "legs"}
 
 _MEANINGS = {
     "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
@@ -25,13 +29,13 @@ def to_state(position: Position, identity: Mapping[str, Any]) -> dict[str, Any]:
     """`identity` is what decides the order. Nothing here is particular to a rank."""
     legs = [list(leg) for leg in position.legs if leg.steps]
     place = {"epoch": position.epoch, "finished": position.finished, "lap": position.lap, "legs": legs}
-    return {"version": VERSION, **identity, **place}
+    return {"version": 1 if identity.keys() <= _FIRST_IDENTITY | _PLACE else VERSION, **identity, **place}
 
 
 def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
     if not isinstance(state, Mapping) or "version" not in state:
         raise SchemaError("This is not a loader's state. Pass what state_dict() returned.")
-    if state["version"] != VERSION:
+    if state["version"] not in (1, VERSION):
         raise SchemaError(
             f"The state has version {state['version']!r}, and this feedframe reads {VERSION}. Upgrade it."
         )
@@ -40,11 +44,7 @@ def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
             f"The state is a position in order {state['order']!r}, and this feedframe has {order.VERSION}. Upgrade it."
         )
     try:
-        differences = [
-            _MEANINGS.get(key) or f"it has {key}={state[key]!r} and the loader has {key}={value!r}"
-            for key, value in identity.items()
-            if state[key] != value
-        ]
+        differences = _differences(state, identity)
         check_choice("finished", state["finished"], (True, False))
         epoch, lap = check_integer("epoch", state["epoch"], 0), check_integer("lap", state["lap"], 0)
         position = Position(epoch, tuple(_leg(*leg) for leg in state["legs"]), bool(state["finished"]), lap)
@@ -53,6 +53,22 @@ def from_state(state: Any, identity: Mapping[str, Any]) -> Position:
     if differences:
         raise SchemaError(f"The state does not fit this loader: {'; '.join(differences)}.")
     return position
+
+
+def _differences(state: Mapping[str, Any], identity: Mapping[str, Any]) -> list[str]:
+    added = {
+        key: None
+        for key in (*identity, *(state if state["version"] > 1 else ()))
+        if key not in _FIRST_IDENTITY | _PLACE
+    }
+    if state.get("shuffle") != identity["shuffle"]:  # so that the error names shuffle, and not the fields it brings
+        state = {**{key: value for key, value in identity.items() if key not in added}, **state}
+    state, identity = added | dict(state), dict(identity) | {key: None for key in added if key not in identity}
+    return [
+        _MEANINGS.get(key) or f"it has {key}={state[key]!r} and the loader has {key}={value!r}"
+        for key, value in identity.items()
+        if state[key] != value
+    ]
 
 
 def check_blocks(state: Mapping[str, Any], blocks: Callable[[], str]) -> None:
