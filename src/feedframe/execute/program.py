@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns, to_parts
 from feedframe.columns.sizes import Sizes, fixed_bytes
 from feedframe.errors import SKIP_ADVICE, BadRows, DataError, Fault, describe_fault
@@ -50,6 +51,36 @@ class Chunk(NamedTuple, Generic[T]):
     rows: int  # those asked for, less those skipped
     skipped: Skipped | None = None
 
+    @property
+    def slots(self) -> int:
+        return self.rows + (len(self.skipped.slots) if self.skipped else 0)
+
+
+class Chunker(Protocol):
+    """What batches are made with: a Program, or whatever has run one already."""
+
+    def chunk(self, window: Window, positions: np.ndarray, finish: Callable[[Columns, np.ndarray], T]) -> Chunk[T]: ...
+
+
+def join_chunks(chunks: Sequence[Chunk[Columns]]) -> Chunk[Columns]:
+    columns = {name: column_rows.concat([chunk.value[name] for chunk in chunks]) for name in chunks[0].value}
+    slots, reasons, passed = [], [], 0
+    for chunk in chunks:
+        if chunk.skipped:
+            slots.append(chunk.skipped.slots + passed)
+            reasons += chunk.skipped.reasons
+        passed += chunk.slots
+    return Chunk(columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons) if slots else None)
+
+
+def weighed_slices(positions: np.ndarray, weights: Sizes) -> list[np.ndarray]:
+    """Into chunks, given the weights of those rows."""
+    if not isinstance(weights, np.ndarray):
+        step = max(1, int(_CHUNK_BYTES / weights))
+        return [positions[start : start + step] for start in range(0, len(positions), step)]
+    totals = weights.cumsum(dtype=np.float64) // _CHUNK_BYTES
+    return np.split(positions, np.flatnonzero(totals[1:] != totals[:-1]) + 1) if len(positions) else []
+
 
 class Program:
     def __init__(self, prepared: Prepared, outputs: Sequence[str], clock: Clock, then: Sequence[Bound] = ()) -> None:
@@ -87,11 +118,7 @@ class Program:
     def slices(self, window: Window, positions: np.ndarray) -> list[np.ndarray]:
         """Into chunks."""
         weights = self.weights(window)
-        if not isinstance(weights, np.ndarray):
-            step = max(1, int(_CHUNK_BYTES / weights))
-            return [positions[start : start + step] for start in range(0, len(positions), step)]
-        totals = weights[positions].cumsum(dtype=np.float64) // _CHUNK_BYTES
-        return np.split(positions, np.flatnonzero(totals[1:] != totals[:-1]) + 1) if len(positions) else []
+        return weighed_slices(positions, weights[positions] if isinstance(weights, np.ndarray) else weights)
 
     def compute(self, window: Window, positions: np.ndarray) -> Columns:
         """Raises BadRows."""

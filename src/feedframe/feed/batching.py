@@ -15,7 +15,7 @@ from feedframe.columns import batches
 from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Columns
 from feedframe.errors import DataError
-from feedframe.execute.program import Chunk, Program, Skipped, Window
+from feedframe.execute.program import Chunk, Chunker, Window, join_chunks
 from feedframe.feed.position import Position
 from feedframe.feed.settings import Settings
 from feedframe.order.shuffle import batch_generator
@@ -46,7 +46,7 @@ Results = deque[Made | Exception]
 class BatchMaker:
     def __init__(
         self,
-        program: Program,
+        program: Chunker,
         schema: Schema,
         settings: Settings,
         mappers: Sequence[Mapper | Converter],
@@ -99,25 +99,13 @@ class BatchMaker:
         """Batches whose rows come from several windows, or end an epoch."""
 
         def made() -> Iterator[Made]:
-            yield from self._cut(self._join([piece.result() for piece in pieces]), sizes)
+            chunks = [piece.result() for piece in pieces]
+            yield from self._cut(join_chunks(chunks) if chunks else Chunk(self._zeros(0), 0), sizes)
 
         return self._finish(made(), epoch, step)
 
     def _zeros(self, rows: int) -> Columns:
         return {name: column_rows.zeros(type_, rows) for name, type_ in self._schema.items()}
-
-    def _join(self, chunks: list[Chunk[Columns]]) -> Chunk[Columns]:
-        if not chunks:
-            return Chunk(self._zeros(0), 0)
-        columns = {name: column_rows.concat([chunk.value[name] for chunk in chunks]) for name in self._schema}
-        slots, reasons, passed = [], [], 0
-        for chunk in chunks:
-            if chunk.skipped:
-                slots.append(chunk.skipped.slots + passed)
-                reasons += chunk.skipped.reasons
-                passed += len(chunk.skipped.slots)
-            passed += chunk.rows
-        return Chunk(columns, sum(c.rows for c in chunks), Skipped(np.concatenate(slots), reasons) if slots else None)
 
     def _cut(self, chunk: Chunk[Columns], sizes: list[int]) -> list[Made]:
         settings = self._settings
