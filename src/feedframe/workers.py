@@ -33,10 +33,15 @@ def default_threads() -> int:
 
 
 class Clock:
-    """Seconds per stage, summed over threads."""
+    """Seconds per stage, summed over threads; and the bad rows that were left out before they had a slot."""
 
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.skipped, self.skip_reason = 0, ""
+
+    def note_skipped(self, rows: int, reason: str) -> None:
+        if rows:
+            self.skipped, self.skip_reason = self.skipped + rows, self.skip_reason or reason
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:

@@ -49,7 +49,7 @@ class Tally:
             "rows_per_second": self.rows / seconds if seconds else 0.0,
             "waited_seconds": self.waited,
             "stage_seconds": stages,
-            "skipped": self.skipped,
-            "skip_reasons": list(self.skip_reasons),
+            "skipped": self.skipped + self.clock.skipped,
+            "skip_reasons": [*filter(None, [self.clock.skip_reason]), *self.skip_reasons][:10],
             "bottleneck": bottleneck,
         }
