@@ -44,6 +44,8 @@ def prepare(plan: Plan, workers: Workers, *, counted: bool = False) -> Prepared:
             if step not in _STOPS:
                 _STOPS[step] = _stop_after(prepared.upto(number), step.most_rows, workers)
             prepared = replace(prepared, stops={**prepared.stops, number: _STOPS[step]})
+    if prepared.stop is not None:
+        prepared = replace(prepared, plan=replace(plan, source=prepared.plan.source.until(prepared.stop)))
     prepared = _counting(prepared, len(plan.steps), workers)
     return _selecting(prepared, plan.last_filter, workers) if counted else prepared
 

@@ -95,6 +95,10 @@ class BlockSource(ABC):
         """The source to read from: this one, or for one that is made of plans, a copy with those prepared."""
         return self
 
+    def until(self, stop: int) -> BlockSource:
+        """Of a prepared source, one whose blocks may end anywhere after that many rows."""
+        return self
+
     def cache_key(self) -> str | None:
         """Text that changes with anything that could change a value read; None if there is no such text."""
         return None
