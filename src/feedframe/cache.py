@@ -21,8 +21,9 @@ _HEADER = b"feedframe cache 2\n"  # then the SHA-256 of the key and the payload,
 _ENTRY = re.compile(r"[a-z]+-[0-9a-f]{24}")  # the folder may hold other files too
 _LEAST_ENTRY_BYTES = 4096  # on the disk
 _WAIT_SECONDS = 600  # for a process that holds a lock, and may be stopped or on a machine that is gone
-# Those whose code decides what an entry of each kind holds.
-_LIBRARIES = {"filter": ("isal", "numpy", "pyarrow", "scipy", "pillow", "simplejpeg", "h5py", "hdf5plugin", "tzdata")}
+# Those whose code decides what an entry of each kind holds. A plan that tokenizes has that version in its own key.
+_COMPUTING = ("isal", "numpy", "pyarrow", "scipy", "pillow", "simplejpeg", "h5py", "hdf5plugin", "tzdata")
+_LIBRARIES = {"filter": _COMPUTING, "lengths": _COMPUTING}
 _written_since_listing = math.inf
 
 

@@ -232,7 +232,7 @@ class Fitted(Mapping[str, Expr]):
         """Fits every step on `frame`, in one pass. Statistics are of the finite values alone.
 
         steps, more: the steps, by the names of their results, as a dict and as keywords. The column of each is a name
-            or an expression, which is saved with it.
+            or an expression, which is saved with it. A function cannot be, so `assign` the result of `ff.apply` first.
         buffer: steps that need quantiles or counts share it equally, and are exact while their column fits its share.
         threads: they never change the result.
 
@@ -344,4 +344,4 @@ def _input(frame: Frame, name: str, recipe: _Recipe) -> _Input:
 
 
 def _key(column: Expr, recipe: _Recipe) -> str:
-    return f"{column_name(column) or f'{column} {column._digest}'} {tuple(recipe.wanted)}"
+    return f"{column_name(column) or f'{column} {column._identity}'} {tuple(recipe.wanted)}"

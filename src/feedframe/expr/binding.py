@@ -23,14 +23,14 @@ class _Binding(NamedTuple):
     column: str | None = None
     scalar: Scalar | None = None
     kernel: Kernel | None = None
-    operands: Sequence[str] = ()  # their digests
+    operands: Sequence[str] = ()  # their identities
     takes_scalars: bool = False
     binder: Binder | None = None  # for its marks
 
 
 class Bound(NamedTuple):
     type: ColumnType
-    nodes: dict[str, _Binding]  # by digest, each after its operands, and so the root last
+    nodes: dict[str, _Binding]  # by identity, each after its operands, and so the root last
 
     @property
     def inputs(self) -> list[str]:
@@ -40,6 +40,10 @@ class Bound(NamedTuple):
     @property
     def counts_rows(self) -> bool:
         return any(hasattr(node.binder, "counts_rows") for node in self.nodes.values())
+
+    @property
+    def calls_user(self) -> bool:
+        return any(hasattr(node.binder, "calls_user") for node in self.nodes.values())
 
 
 _MOST_INFLATION = 1024  # about the best that deflate can do
@@ -64,10 +68,10 @@ def bind(roots: Sequence[Node], schema: Schema) -> list[Bound]:
     for root in roots:
         nodes = {}
         for node in walk(root):
-            if node._digest not in known:
-                known[node._digest] = _bind_node(node, known, schema)
-            nodes[node._digest] = known[node._digest]
-        results.append(Bound(known[root._digest].type, nodes))
+            if node._identity not in known:
+                known[node._identity] = _bind_node(node, known, schema)
+            nodes[node._identity] = known[node._identity]
+        results.append(Bound(known[root._identity].type, nodes))
     return results
 
 
@@ -76,7 +80,7 @@ def _bind_node(node: Node, known: dict[str, _Binding], schema: Schema) -> _Bindi
         return _Binding(type_of(schema, name), column=name)
     if (binder := node._binder) is None:
         return _Binding((scalar := Scalar(node._options["value"])).type, scalar=scalar)
-    keys = [operand._digest for operand in node._operands]
+    keys = [operand._identity for operand in node._operands]
     operands = [known[key] for key in keys]
     scalars = hasattr(binder, "takes_scalars") and not all(operand.scalar for operand in operands)
     notes = "".join(f" {note}" for operand in operands if (note := getattr(operand.type, "_note", "")))
@@ -102,7 +106,7 @@ class Evaluator:
         self._names = names
         self._nodes: dict[str, _Binding] = {}
         self._work: list[tuple[list[str], str]] = []  # for each expression: the nodes that are new in it, and its root
-        self._last_user: dict[str, str | int] = {}  # a call's digest, or the number of an expression
+        self._last_user: dict[str, str | int] = {}  # a call's identity, or the number of an expression
         for number, bound in enumerate(expressions):
             new = [key for key, node in bound.nodes.items() if key not in self._nodes and not node.scalar]
             self._nodes |= bound.nodes

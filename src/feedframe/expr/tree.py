@@ -55,6 +55,14 @@ class Scalar:
         return Parts.of(parts.values, np.zeros(rows, bool)) if self.value is None else parts
 
 
+class Held:
+    """An option that is no plain value, such as a function. It has a name for each way that nodes are compared."""
+
+    fingerprint: Any  # for saved states: the same in any process, and with any version of a library
+    cache_key: Any  # changes whenever its results may; None if they could change unseen
+    identity: Any  # within this process: nodes that agree in it are computed once
+
+
 def takes_scalars(binder: Binder) -> Binder:
     """Marks a binder that gets a literal as a Scalar, both for its type and in its kernel, rather than as a column."""
     binder.takes_scalars = True  # type: ignore[attr-defined]
@@ -71,6 +79,12 @@ def counts_rows(binder: Binder) -> Binder:
     """The same, for one that asks the context for `ordinals`, which take a pass over the filters before it."""
     binder.counts_rows = True  # type: ignore[attr-defined]
     return takes_context(binder)
+
+
+def calls_user(binder: Binder) -> Binder:
+    """Marks a binder whose kernel runs a user's function, which may be slow or return a lot."""
+    binder.calls_user = True  # type: ignore[attr-defined]
+    return binder
 
 
 def inflates(binder: Binder) -> Binder:
@@ -97,7 +111,14 @@ class Node:
     def __init__(self, name: str, binder: Binder | None, operands: tuple[Node, ...], options: dict[str, Any]) -> None:
         self._name, self._binder, self._operands, self._options = name, binder, operands, options
         # Saved states hold this, so a function's name and options are part of their format.
-        self._digest: str = digest(name, [operand._digest for operand in operands], options)
+        self._digest: str = digest(name, [operand._digest for operand in operands], _fingerprints(options))
+        self._identity: str = self._digest
+        self._cache_key: str | None = self._digest
+        held = [option for option in options.values() if isinstance(option, Held)]
+        if held or any(operand._identity != operand._digest for operand in operands):
+            self._identity = digest(self._digest, [o._identity for o in operands], [each.identity for each in held])
+            keys = [operand._cache_key for operand in operands] + [each.cache_key for each in held]
+            self._cache_key = None if None in keys else digest(self._digest, keys)
         self._to_learn = hasattr(binder, "learns") and options[binder.learns[0]] is None  # type: ignore[union-attr]
         self._unsettled: bool = self._to_learn or any(operand._unsettled for operand in operands)
         # The columns in it that came from `frame[name]`. They are no part of its value.
@@ -159,11 +180,11 @@ class Node:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        nodes = list(walk(self))
-        return _rebuild, (
-            type(self),
-            [(n._name, n._binder, [o._digest for o in n._operands], n._options) for n in nodes],
-        )
+        return _rebuild, (type(self), [(n._name, n._binder, operands, n._options) for n, operands in numbered(self)])
+
+
+def _fingerprints(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value.fingerprint if isinstance(value, Held) else value for key, value in options.items()}
 
 
 def _brief(value: Any) -> str:
@@ -172,12 +193,11 @@ def _brief(value: Any) -> str:
     return f"<{len(value)} values>" if isinstance(value, pa.Array) else repr(value)
 
 
-def _rebuild(cls: type[Node], flat: list[tuple[str, Binder | None, list[str], dict[str, Any]]]) -> Node:
-    built: dict[str, Node] = {}
+def _rebuild(cls: type[Node], flat: list[tuple[str, Binder | None, list[int], dict[str, Any]]]) -> Node:
+    built: list[Node] = []
     for name, binder, operands, options in flat:
-        node = cls(name, binder, tuple(built[key] for key in operands), options)
-        built[node._digest] = node
-    return node
+        built.append(cls(name, binder, tuple(built[number] for number in operands), options))
+    return built[-1]
 
 
 def walk(root: Node) -> Iterator[Node]:
@@ -188,23 +208,30 @@ def walk(root: Node) -> Iterator[Node]:
         node, ready = pending.pop()
         if ready:
             yield node
-        elif node._digest not in seen:
-            seen.add(node._digest)
+        elif node._identity not in seen:
+            seen.add(node._identity)
             pending.append((node, True))
             pending += [(operand, False) for operand in reversed(node._operands)]
+
+
+def numbered(root: Node) -> list[tuple[Node, list[int]]]:
+    """The same, each with the places of its operands in the list."""
+    nodes = list(walk(root))
+    numbers = {node._identity: number for number, node in enumerate(nodes)}
+    return [(node, [numbers[operand._identity] for operand in node._operands]) for node in nodes]
 
 
 def settled(root: N, first_rows: Callable[[Node], Parts]) -> N:
     """The expression with every option filled in that `learns_from_rows` left open."""
     built: dict[str, Any] = {}
     for node in walk(root) if root._unsettled else ():
-        operands, options = tuple(built[operand._digest] for operand in node._operands), dict(node._options)
+        operands, options = tuple(built[operand._identity] for operand in node._operands), dict(node._options)
         if node._to_learn:
             option, learn = node._binder.learns  # type: ignore[union-attr]
             del options[option]
             options[option] = learn(first_rows(operands[0]), **options)
-        built[node._digest] = type(root)(node._name, node._binder, operands, options)
-    return built.get(root._digest, root)
+        built[node._identity] = type(root)(node._name, node._binder, operands, options)
+    return built.get(root._identity, root)
 
 
 def column_name(node: Node) -> str | None:

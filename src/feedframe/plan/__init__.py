@@ -69,5 +69,6 @@ class Plan:
 
     def cache_key(self) -> str | None:
         """For what the plan computes; None if that could change unseen."""
-        source = None if self.calls_user else self.source.cache_key()
-        return source and digest(source, self.fingerprint())
+        keys = [key for step in self.steps for key in step.cache_keys]
+        source = None if None in keys else self.source.cache_key()
+        return source and digest(source, self.fingerprint(), keys)

@@ -74,6 +74,11 @@ class Step(ABC):
         return False
 
     @property
+    def cache_keys(self) -> list[str | None]:
+        """What its results depend on besides `key`. A None among them says that they could change unseen."""
+        return [None] if self.calls_user else []
+
+    @property
     def split_salts(self) -> tuple[str | None, ...]:
         """One item, if it is a side of a split."""
         return ()
@@ -121,6 +126,14 @@ class Project(Step):
     @cached_property
     def counts_rows(self) -> bool:
         return any(bound.counts_rows for bound in self._computed.values())
+
+    @cached_property
+    def calls_user(self) -> bool:
+        return any(bound.calls_user for bound in self._computed.values())
+
+    @property
+    def cache_keys(self) -> list[str | None]:
+        return [column._cache_key for column in self.columns.values() if isinstance(column, Node)]
 
     def inputs(self, outputs: Names) -> Names:
         needs = (self._computed[n].inputs if n in self._computed else [self._copied.get(n, n)] for n in outputs)
@@ -182,6 +195,14 @@ class Filter(Step):
     @property
     def counts_rows(self) -> bool:
         return self.condition.counts_rows
+
+    @property
+    def calls_user(self) -> bool:
+        return self.condition.calls_user
+
+    @property
+    def cache_keys(self) -> list[str | None]:
+        return [self.expression._cache_key]
 
     @property
     def split_salts(self) -> tuple[str | None, ...]:
