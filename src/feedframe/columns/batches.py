@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,9 +14,10 @@ from feedframe.columns.casting import flat_arrow
 from feedframe.columns.parts import Columns, Level, Parts, ranges, to_parts
 from feedframe.columns.ragged import RaggedArray, pad_lists
 from feedframe.errors import BadRows
-from feedframe.schema import Schema, Sparse, item_of, kind_of
+from feedframe.schema import ColumnType, Schema, Sparse, item_of, kind_of
 
 Batch = dict[str, Any]
+_Own = Callable[[np.ndarray], np.ndarray]
 
 
 def refuse_null_integers(columns: Columns, schema: Schema) -> None:
@@ -47,7 +48,7 @@ class _Owner:
         return array
 
 
-def _items(parts: Parts, own: _Owner) -> np.ndarray:
+def _items(parts: Parts, own: _Own) -> np.ndarray:
     if not isinstance(parts.values, np.ndarray):
         return own(flat_arrow(parts).to_numpy(zero_copy_only=False)).reshape(parts.shape)
     if parts.known is None:
@@ -75,7 +76,7 @@ def _cut_lists(items: np.ndarray, levels: list[Level], bounds: np.ndarray) -> li
     return [RaggedArray(values, *level) for values, level in zip(inner, _cut_level(levels[0], bounds))]
 
 
-def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Owner) -> list[Any]:
+def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Own) -> list[Any]:
     from scipy.sparse import csr_array
 
     assert parts.indices is not None
@@ -90,7 +91,7 @@ def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Owner) -> lis
     return matrices
 
 
-def _cut_padded(parts: Parts, value: Any, bounds: np.ndarray, own: _Owner) -> tuple[list[Any], list[Any]]:
+def _cut_padded(parts: Parts, value: Any, bounds: np.ndarray, own: _Own) -> tuple[list[Any], list[Any]]:
     items, offsets = _items(parts, own), parts.levels[0].offsets
     lengths = np.diff(offsets)
     if len(parts.levels) > 1:
@@ -104,6 +105,14 @@ def _cut_padded(parts: Parts, value: Any, bounds: np.ndarray, own: _Owner) -> tu
         padded.append(flat[start : start + size * width].reshape(size, width, *items.shape[1:]))
         start += size * width
     return padded, _cut_lists(lengths, [], bounds)
+
+
+def copied(parts: Parts, type_: ColumnType) -> Any:
+    """A whole column as a batch would hold it, in memory of its own."""
+    own, edges = np.ndarray.copy, np.array([0, len(parts.levels[0].offsets) - 1 if parts.levels else parts.shape[0]])
+    if isinstance(type_, Sparse):
+        return _cut_sparse(parts, type_.size, edges, own)[0]
+    return _cut_lists(_items(parts, own), parts.levels, edges)[0]
 
 
 def cut(columns: Columns, schema: Schema, bounds: Sequence[int], pad: Mapping[str, Any] | None = None) -> list[Batch]:

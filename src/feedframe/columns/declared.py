@@ -91,7 +91,7 @@ def _as_lists(column: Column, found: ColumnType, wanted: Ragged) -> tuple[Column
     return column, found
 
 
-def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str, may_round: bool) -> Column:
+def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str | None, may_round: bool) -> Column:
     """A copy of `data`, which its author may reuse, as a column of `type_`."""
     try:
         column, found = _typed(data)
@@ -102,14 +102,15 @@ def as_declared(data: Any, type_: ColumnType, rows: int, author: str, name: str,
         if isinstance(type_, Ragged) and not isinstance(found, Sparse):
             column, found = _as_lists(column, found, type_)
         old, new = item_of(found).dtype, item_of(type_).dtype
-        casting.check_conversion(name, found, type_)
+        casting.check_conversion(name or "result", found, type_)
         if not (may_round or old == new or (np.can_cast(old, new) and np.dtype(old).kind == np.dtype(new).kind)):
             raise SchemaError(f"It is {found}, and the schema has {type_}. Return that type, or declare another.")
         return casting.convert(take_column(column, np.arange(rows)), found, type_)
     except SchemaError as error:
-        raise DataError(f"{author} returned a column {name!r} that cannot be used. {error}") from None
+        what = "a column" if name is None else f"a column {name!r}"
+        raise DataError(f"{author} returned {what} that cannot be used. {error}") from None
     except BadRows as bad:
-        raise bad.in_column(name) from None
+        raise bad if name is None else bad.in_column(name) from None
 
 
 def as_first_seen(data: Any, schema: Schema, rows: int, author: str, name: str) -> Column:
