@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
-from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors
+from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors, tokens
 from feedframe.expr.names import holds_expressions
 from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.expr.tree import Value
@@ -23,6 +23,7 @@ class Expr(
     Sparsity,
     tensors.Tensors,
     images.Images,
+    tokens.Tokens,
     strings.HasStrings,
 ):
     """A recipe for a column. Start one with `col` or `lit`, and use it in `select`, `assign` or `filter`.

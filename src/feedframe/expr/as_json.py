@@ -13,24 +13,23 @@ import numpy as np
 
 from feedframe.errors import SchemaError
 from feedframe.expr import Expr, col, lit, sparse, stack, where
-from feedframe.expr.tree import walk
+from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
+from feedframe.expr.tree import numbered
 
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 def to_json(expression: Expr) -> list[dict[str, Any]]:
-    nodes = list(walk(expression))
-    numbers = {node._digest: number for number, node in enumerate(nodes)}
     try:
         calls = [
             {
                 "call": node._name,
-                "operands": [numbers[operand._digest] for operand in node._operands],
+                "operands": operands,
                 "options": {key: _encode(value) for key, value in node._options.items()},
             }
-            for node in nodes
+            for node, operands in numbered(expression)
         ]
-        if from_json(calls)._digest == expression._digest:
+        if from_json(calls)._identity == expression._identity:
             return calls
     except (TypeError, ValueError):
         pass
@@ -90,6 +89,8 @@ def _encode(value: Any) -> Any:
         return ["numpy", value.dtype.str, shape, list(map(_encode, items.tolist()))]
     if isinstance(value, tuple):
         return ["tuple", *map(_encode, value)]
+    if isinstance(value, TokenizerCopy):
+        return ["tokenizer", value.json, value.splits_special_tokens]
     if isinstance(value, bytes):
         return ["bytes", value.hex()]
     if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
@@ -108,6 +109,8 @@ def _decode(value: Any) -> Any:
             return array[0] if shape is None else array.reshape(shape)
         case ["tuple", *items]:
             return tuple(map(_decode, items))
+        case ["tokenizer", str(text), bool(splits_special_tokens)]:
+            return copy_from_json(text, splits_special_tokens)
         case ["bytes", digits]:
             return bytes.fromhex(digits)
         case ["float" | "complex" as kind, text]:

@@ -1,0 +1,135 @@
+"""A private, unchanging copy of a user's tokenizer, under `tokenizers` 0.2x or 1.x."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from feedframe.errors import SchemaError, reason_of
+from feedframe.expr.tree import Held
+from feedframe.extras import require
+
+# Saved states hold the ids of these, so they never change.
+_PROBES = (
+    "",
+    "a",
+    "The QUICK brown fox isn't 1234567 years old, e.g. (x_y+z)=3.14!?",
+    "  two  spaces,\ta tab\nand\r\n\nlines ",
+    "Caf\u00e9 cafe\u0301 \ufb01 \uff21 \u00df \u041c\u0438\u0440 \u4e2d\u6587 \U0001f600",
+)
+_ADDED_TOKEN = ("id", "content", "single_word", "lstrip", "rstrip", "normalized", "special")
+
+_copies: WeakValueDictionary[tuple[str, bool], TokenizerCopy] = WeakValueDictionary()  # one serves many corpora
+
+
+class TokenizerCopy(Held):
+    def __init__(self, text: str, splits_special_tokens: bool) -> None:
+        library = require("tokenizers")
+        self.json, self.splits_special_tokens = text, splits_special_tokens
+        self._compiled = hasattr(library.Tokenizer, "compile")
+        self._encode: Callable[..., list[Any]]
+        try:
+            tokenizer = library.Tokenizer.from_str(text)
+            description = json.loads(tokenizer.to_str())
+            _refuse_sampling(description["model"].get("dropout"))
+            if self._compiled:
+                tokenizer.padding = tokenizer.truncation = None
+                tokenizer = tokenizer.compile()
+                self._encode = partial(tokenizer.encode_batch, encode_special_tokens=splits_special_tokens)
+            else:
+                tokenizer.no_padding()
+                tokenizer.no_truncation()
+                tokenizer.encode_special_tokens = splits_special_tokens
+                self._encode = tokenizer.encode_batch_fast
+        except SchemaError:
+            raise
+        except Exception as error:  # the library raises nothing narrower
+            raise SchemaError(f"tokenizers {library.__version__} cannot load it: {reason_of(error)}.") from None
+        vocabulary = sorted((number, token) for token, number in tokenizer.get_vocab().items())
+        if vocabulary and vocabulary[-1][0] >= 2**31:
+            raise SchemaError(f"The tokenizer has the id {vocabulary[-1][0]}, which does not fit int32.")
+        self._text = f"<{description['model']['type']} of {len(vocabulary):,} tokens>"
+        self.fingerprint = self._fingerprint(description, vocabulary)
+        # Transformers leaves the truncation and padding of its last call in there.
+        self.identity = _hash(description | {"truncation": None, "padding": None}, splits_special_tokens)
+        self.cache_key = self.identity, library.__version__
+
+    def _fingerprint(self, description: dict[str, Any], vocabulary: list[tuple[int, str]]) -> str:
+        """The library's versions write its tables alike, and all else differently: that is known by what it does."""
+        model = description["model"]
+        merges = list(dict.fromkeys(map(tuple, model.get("merges", ()))))
+        scores = np.float32([score for _, score in model["vocab"]] if model["type"] == "Unigram" else []).tolist()
+        added = sorted([token[key] for key in _ADDED_TOKEN] for token in description["added_tokens"])
+        words = " ".join(token for _, token in vocabulary[:: len(vocabulary) // 64 + 1])
+        answers = [self._answer(text) for text in (*_PROBES, words, words.upper())]
+        return _hash(model["type"], vocabulary, merges, scores, added, answers, self.splits_special_tokens)
+
+    def _answer(self, text: str) -> list[int] | None:
+        try:
+            return self._encode([text], add_special_tokens=True)[0].ids
+        except Exception:  # as when it has no token for unknown words
+            return None
+
+    def encode(self, texts: list[str], add_special_tokens: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The ids end to end, and how many each text has."""
+        encodings = self._encode(texts, add_special_tokens=add_special_tokens)
+        lengths = np.fromiter(map(len, encodings), np.int64, len(texts))
+        total = int(lengths.sum())
+        if self._compiled and total > 24 * len(texts):  # an array costs as much to make as that many Python integers
+            # np.concatenate would give up the GIL for each text, and have to win it back.
+            joined = b"".join(map(np.from_dlpack, map(attrgetter("ids_dlpack"), encodings)))
+            return np.frombuffer(joined, np.int64).astype(np.int32), lengths
+        return np.fromiter(chain.from_iterable(map(attrgetter("ids"), encodings)), np.int32, total), lengths
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy_from_json, (self.json, self.splits_special_tokens)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _hash(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _refuse_sampling(rate: float | None) -> None:
+    if rate:
+        raise SchemaError(
+            "The tokenizer draws its pieces at random, so a text would not give the same ids twice. Make it without "
+            "dropout or alpha, or call it yourself in the loader's map."
+        )
+
+
+def copy_from_json(text: str, splits_special_tokens: bool) -> TokenizerCopy:
+    key = hashlib.sha256(text.encode()).hexdigest(), splits_special_tokens
+    return _copies.get(key) or _copies.setdefault(key, TokenizerCopy(text, splits_special_tokens))
+
+
+def copy_of(tokenizer: Any) -> TokenizerCopy:
+    if isinstance(tokenizer, TokenizerCopy):
+        return tokenizer
+    library, backend = require("tokenizers"), getattr(tokenizer, "backend_tokenizer", tokenizer)
+    # The JSON lacks this. Transformers sets it on its backend before each call, so there it may be stale.
+    splits = bool(getattr(tokenizer, "split_special_tokens", getattr(backend, "encode_special_tokens", False)))
+    if isinstance(backend, getattr(library, "CompiledTokenizer", ())):
+        return copy_from_json(backend.__reduce__()[1][0].decode(), splits)  # only its pickle gives its JSON
+    if not isinstance(backend, library.Tokenizer):
+        raise SchemaError(
+            f"tokenize takes a tokenizers.Tokenizer, or a Transformers tokenizer that wraps one, not a "
+            f"{type(tokenizer).__name__}. Load one by name with tokenizers.Tokenizer.from_pretrained, or call "
+            "another kind through ff.apply."
+        )
+    _refuse_sampling(getattr(backend.model, "alpha", None))  # a Unigram's, which the JSON lacks too
+    try:
+        text = backend.to_str()
+    except Exception as error:
+        raise SchemaError(f"The tokenizer cannot be copied: {reason_of(error)}. Call it through ff.apply.") from None
+    return copy_from_json(text, splits)
