@@ -12,7 +12,7 @@ import numpy as np
 
 from feedframe.columns.casting import flat_arrow
 from feedframe.columns.parts import Columns, Level, Parts, ranges, to_parts
-from feedframe.columns.ragged import RaggedArray, pad_lists
+from feedframe.columns.ragged import RaggedArray, Side, pad_lists, rounded_up
 from feedframe.errors import BadRows
 from feedframe.schema import ColumnType, Schema, Sparse, item_of, kind_of
 
@@ -91,15 +91,17 @@ def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Own) -> list[
     return matrices
 
 
-def _cut_padded(parts: Parts, value: Any, bounds: np.ndarray, own: _Own) -> tuple[list[Any], list[Any]]:
+def _cut_padded(
+    parts: Parts, value: Any, side: Side, multiple: int, bounds: np.ndarray, own: _Own
+) -> tuple[list[Any], list[Any]]:
     items, offsets = _items(parts, own), parts.levels[0].offsets
     lengths = np.diff(offsets)
     if len(parts.levels) > 1:
-        padded = [lists.to_padded(value) for lists in _cut_lists(items, parts.levels, bounds)]
+        padded = [lists._padded(value, None, side, multiple) for lists in _cut_lists(items, parts.levels, bounds)]
         return padded, _cut_lists(lengths, [], bounds)
     sizes = np.diff(bounds)
-    widths = np.where(sizes > 0, np.maximum.reduceat(np.append(lengths, 0), bounds[:-1]), 0)
-    flat = pad_lists(items, offsets, np.repeat(widths, sizes), value)
+    widths = rounded_up(np.where(sizes > 0, np.maximum.reduceat(np.append(lengths, 0), bounds[:-1]), 0), multiple)
+    flat = pad_lists(items, offsets, np.repeat(widths, sizes), value, side)
     padded, start = [], 0
     for size, width in zip(sizes.tolist(), widths.tolist()):
         padded.append(flat[start : start + size * width].reshape(size, width, *items.shape[1:]))
@@ -115,7 +117,15 @@ def copied(parts: Parts, type_: ColumnType) -> Any:
     return _cut_lists(_items(parts, own), parts.levels, edges)[0]
 
 
-def cut(columns: Columns, schema: Schema, bounds: Sequence[int], pad: Mapping[str, Any] | None = None) -> list[Batch]:
+def cut(
+    columns: Columns,
+    schema: Schema,
+    bounds: Sequence[int],
+    pad: Mapping[str, Any] | None = None,
+    *,
+    pad_side: Side = "right",
+    pad_multiple: int = 1,
+) -> list[Batch]:
     """The batches [bounds[i]:bounds[i + 1]], which cover the chunk. They take over its memory."""
     own, edges = _Owner(), np.array(bounds, np.int64)
     slices = [slice(start, end) for start, end in pairwise(bounds)]
@@ -128,7 +138,7 @@ def cut(columns: Columns, schema: Schema, bounds: Sequence[int], pad: Mapping[st
         if isinstance(type_, Sparse):
             pieces[name] = _cut_sparse(parts, type_.size, edges, own)
         elif pad and name in pad:
-            pieces[name], pieces[f"{name}_length"] = _cut_padded(parts, pad[name], edges, own)
+            pieces[name], pieces[f"{name}_length"] = _cut_padded(parts, pad[name], pad_side, pad_multiple, edges, own)
         else:
             pieces[name] = _cut_lists(_items(parts, own), parts.levels, edges)
     return [dict(zip(pieces, values)) for values in zip(*pieces.values())] if pieces else [{} for _ in slices]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,8 @@ from feedframe.columns.parts import ranges
 from feedframe.columns.rows import byte_rows
 from feedframe.errors import SchemaError
 from feedframe.schema import constant
+
+Side = Literal["right", "left"]
 
 
 class RaggedArray:
@@ -81,14 +83,29 @@ class RaggedArray:
         longest = int(np.diff(self.offsets).max(initial=0))
         if length is not None and check_integer("length", length, 0) < longest:
             raise SchemaError(f"A list has {longest} items, more than length={length}.")
-        width = longest if length is None else length
-        values, offsets = self._on_host(), np.asarray(self.offsets, np.int64)
-        items = values.to_padded(value) if isinstance(values, RaggedArray) else values
-        return pad_lists(items, offsets, np.full(len(self), width), value).reshape(len(self), width, *items.shape[1:])
+        return self._padded(value, length)
+
+    def _padded(self, value: Any, length: int | None = None, side: Side = "right", multiple: int = 1) -> np.ndarray:
+        """`side` is for every level of lists, and `multiple` for the innermost."""
+        items, offsets = self._on_host(), np.asarray(self.offsets, np.int64)
+        if isinstance(items, RaggedArray):
+            items, multiple = items._padded(value, None, side, multiple), 1
+        width = rounded_up(int(np.diff(offsets).max(initial=0)), multiple) if length is None else length
+        flat = pad_lists(items, offsets, np.full(len(self), width), value, side)
+        return flat.reshape(len(self), width, *items.shape[1:])
 
 
-def pad_lists(items: np.ndarray, offsets: np.ndarray, widths: np.ndarray, value: Any) -> np.ndarray:
-    """Each list cut or filled to its width, end to end: (sum of widths, *item shape)."""
+def rounded_up(width: Any, multiple: int) -> Any:
+    return width if multiple == 1 else width + -width % multiple
+
+
+def pad_lists(
+    items: np.ndarray, offsets: np.ndarray, widths: np.ndarray, value: Any, side: Side = "right"
+) -> np.ndarray:
+    """Each list filled to its width, end to end: (sum of widths, *item shape). On the right it may also be cut."""
+    if side == "left":  # each list's padding then follows the list before it, and the first's an empty one
+        lengths = np.diff(offsets)
+        offsets, widths = np.append(offsets[0], offsets), np.append(0, lengths) + np.append(widths - lengths, 0)
     shape = (int(widths.sum()), *items.shape[1:])
     if items.dtype == object:
         padded = np.full(shape, value, object)
