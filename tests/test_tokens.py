@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import tokenizers
 from public_data import ROOT
-from scripts import run_python
+from scripts import run_code, run_python
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import feedframe as ff
@@ -96,7 +97,7 @@ def test_the_ids_are_the_librarys(load, kind, special, monkeypatch):
     frame = frame_of(load(kind), texts, add_special_tokens=special)
     assert frame.schema == {"ids": ff.Ragged("int32")} and ids_of(frame) == wanted
     assert [row for batch in frame.batches(3) for row in batch["ids"].to_list()] == wanted
-    monkeypatch.setattr(tokens, "_CALL_BYTES", 100)
+    monkeypatch.setattr(tokens, "_TEXT_BYTES", 1 << 20)  # so that it takes many calls
     assert ids_of(frame) == wanted
 
 
@@ -188,6 +189,24 @@ def test_after_a_fork(load):
     (child := context.Process(target=lambda: os._exit(ids_of(frame) != wanted), daemon=True)).start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@only_old
+def test_writing_the_expression_starts_no_thread_that_a_fork_would_miss(folder):
+    code = """
+    import os, signal, tokenizers
+    ids = ff.col("text").tokenize(tokenizers.Tokenizer.from_file(sys.argv[1]))
+    if not os.fork():
+        signal.alarm(30)
+        os._exit(len(ff.from_arrays({"text": ["a"] * 99}).select(ids=ids).collect()["ids"]))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_code(code, folder / "bert", env=os.environ | {"TOKENIZERS_PARALLELISM": "true"}) == "99\n"
+
+
+def test_special_tokens_may_be_split(load):
+    ids = ids_of(frame_of(SimpleNamespace(backend_tokenizer=load("gpt2"), split_special_tokens=True), ["<s>"]))
+    assert ids == expected(load("gpt2", added_tokens=[]), ["<s>"]) != [[1]]
 
 
 def test_refusals(load):

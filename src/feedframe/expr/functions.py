@@ -29,7 +29,7 @@ class _Function(Held):
         self.cache_key = key and (key, repr(self))  # the name tells apart most functions that share a key by mistake
 
     @property
-    def identity(self) -> int:  # type: ignore[override]
+    def identity(self) -> int:
         return id(self.function)
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ def _bind_result(_: ColumnType, *, name: str, fn: _Function) -> tuple[ColumnType
 
 
 @overload
-def apply(  # type: ignore[overload-overlap]
+def apply(
     fn: Callable[..., Mapping[str, Any]], *inputs: str | Expr, type: Mapping[str, Any], key: str | None = None
 ) -> dict[str, Expr]: ...
 @overload

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from operator import attrgetter
@@ -13,6 +14,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from feedframe.columns.rows import empty
 from feedframe.errors import SchemaError, reason_of
 from feedframe.expr.tree import Held
 from feedframe.extras import require
@@ -35,6 +37,7 @@ class TokenizerCopy(Held):
         library = require("tokenizers")
         self.json, self.splits_special_tokens = text, splits_special_tokens
         self._compiled = hasattr(library.Tokenizer, "compile")
+        self.call_bytes = 4 << 20 if self._compiled else 1 << 20  # of text; 0.2x takes many times that to encode it
         self._encode: Callable[..., list[Any]]
         try:
             tokenizer = library.Tokenizer.from_str(text)
@@ -47,7 +50,6 @@ class TokenizerCopy(Held):
             else:
                 tokenizer.no_padding()
                 tokenizer.no_truncation()
-                tokenizer.encode_special_tokens = splits_special_tokens
                 self._encode = tokenizer.encode_batch_fast
         except SchemaError:
             raise
@@ -57,26 +59,22 @@ class TokenizerCopy(Held):
         if vocabulary and vocabulary[-1][0] >= 2**31:
             raise SchemaError(f"The tokenizer has the id {vocabulary[-1][0]}, which does not fit int32.")
         self._text = f"<{description['model']['type']} of {len(vocabulary):,} tokens>"
-        self.fingerprint = self._fingerprint(description, vocabulary)
+        self.fingerprint = self._fingerprint(tokenizer, description, vocabulary)
+        if not self._compiled:  # only now, so that both versions have answered the probes without it
+            tokenizer.encode_special_tokens = splits_special_tokens
         # Transformers leaves the truncation and padding of its last call in there.
         self.identity = _hash(description | {"truncation": None, "padding": None}, splits_special_tokens)
         self.cache_key = self.identity, library.__version__
 
-    def _fingerprint(self, description: dict[str, Any], vocabulary: list[tuple[int, str]]) -> str:
+    def _fingerprint(self, tokenizer: Any, description: dict[str, Any], vocabulary: list[tuple[int, str]]) -> str:
         """The library's versions write its tables alike, and all else differently: that is known by what it does."""
         model = description["model"]
         merges = list(dict.fromkeys(map(tuple, model.get("merges", ()))))
-        scores = np.float32([score for _, score in model["vocab"]] if model["type"] == "Unigram" else []).tolist()
+        scores = np.array([score for _, score in model["vocab"]] if model["type"] == "Unigram" else [], "f4").tolist()
         added = sorted([token[key] for key in _ADDED_TOKEN] for token in description["added_tokens"])
         words = " ".join(token for _, token in vocabulary[:: len(vocabulary) // 64 + 1])
-        answers = [self._answer(text) for text in (*_PROBES, words, words.upper())]
+        answers = [_answer(tokenizer, text) for text in (*_PROBES, words, words.upper())]
         return _hash(model["type"], vocabulary, merges, scores, added, answers, self.splits_special_tokens)
-
-    def _answer(self, text: str) -> list[int] | None:
-        try:
-            return self._encode([text], add_special_tokens=True)[0].ids
-        except Exception:  # as when it has no token for unknown words
-            return None
 
     def encode(self, texts: list[str], add_special_tokens: bool) -> tuple[np.ndarray, np.ndarray]:
         """The ids end to end, and how many each text has."""
@@ -84,9 +82,12 @@ class TokenizerCopy(Held):
         lengths = np.fromiter(map(len, encodings), np.int64, len(texts))
         total = int(lengths.sum())
         if self._compiled and total > 24 * len(texts):  # an array costs as much to make as that many Python integers
+            ids, joined = empty((total,), np.int32), io.BytesIO()
             # np.concatenate would give up the GIL for each text, and have to win it back.
-            joined = b"".join(map(np.from_dlpack, map(attrgetter("ids_dlpack"), encodings)))
-            return np.frombuffer(joined, np.int64).astype(np.int32), lengths
+            arrays: Iterator[Any] = map(np.from_dlpack, map(attrgetter("ids_dlpack"), encodings))
+            joined.writelines(arrays)
+            ids[:] = np.frombuffer(joined.getbuffer(), np.int64)
+            return ids, lengths
         return np.fromiter(chain.from_iterable(map(attrgetter("ids"), encodings)), np.int32, total), lengths
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,6 +95,13 @@ class TokenizerCopy(Held):
 
     def __repr__(self) -> str:
         return self._text
+
+
+def _answer(tokenizer: Any, text: str) -> list[int] | None:
+    try:
+        return tokenizer.encode(text).ids  # a batch would start the library's threads, which do not survive a fork
+    except Exception:  # as when it has no token for unknown words
+        return None
 
 
 def _hash(*values: Any) -> str:
@@ -120,7 +128,8 @@ def copy_of(tokenizer: Any) -> TokenizerCopy:
     # The JSON lacks this. Transformers sets it on its backend before each call, so there it may be stale.
     splits = bool(getattr(tokenizer, "split_special_tokens", getattr(backend, "encode_special_tokens", False)))
     if isinstance(backend, getattr(library, "CompiledTokenizer", ())):
-        return copy_from_json(backend.__reduce__()[1][0].decode(), splits)  # only its pickle gives its JSON
+        reduced: Any = backend.__reduce__()  # only its pickle gives its JSON
+        return copy_from_json(reduced[1][0].decode(), splits)
     if not isinstance(backend, library.Tokenizer):
         raise SchemaError(
             f"tokenize takes a tokenizers.Tokenizer, or a Transformers tokenizer that wraps one, not a "

@@ -16,8 +16,6 @@ from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_of
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import ColumnType, Dense, depth_of, nested
 
-# Of text in one call, for which `tokenizers` 0.2x takes some thirty times as much.
-_CALL_BYTES = 1 << 20
 _TEXT_BYTES = 32  # what each text counts for besides its own
 
 
@@ -42,7 +40,7 @@ def bind_tokenize(
         places = np.arange(len(array)) if known is None else np.flatnonzero(known)
         array = array if known is None else array.drop_null()
         pieces, lengths = [], np.zeros(math.prod(parts.shape), np.int64)
-        for start, end in _calls(text_buffers(array)[1]):
+        for start, end in _calls(text_buffers(array)[1], tokenizer.call_bytes):
             texts = array[start:end].to_numpy(zero_copy_only=False).tolist()
             try:
                 ids, lengths[places[start:end]] = tokenizer.encode(texts, add_special_tokens)
@@ -58,10 +56,10 @@ def bind_tokenize(
     return nested(Dense("int32"), depth_of(type_) + len(item.shape) + 1), kernel
 
 
-def _calls(offsets: np.ndarray) -> pairwise[tuple[int, int]]:
-    """One range of texts or more, of about equal bytes."""
+def _calls(offsets: np.ndarray, nbytes: int) -> pairwise[tuple[int, int]]:
+    """One range of texts or more, each of about `nbytes`."""
     totals = offsets - offsets[0] + _TEXT_BYTES * np.arange(len(offsets))
-    cuts = totals.searchsorted(np.linspace(0, totals[-1], max(1, round(totals[-1] / _CALL_BYTES)) + 1)[1:-1])
+    cuts = totals.searchsorted(np.linspace(0, totals[-1], max(1, round(totals[-1] / nbytes)) + 1)[1:-1])
     return pairwise([0, *np.unique(cuts).tolist(), len(offsets) - 1])
 
 
