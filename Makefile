@@ -14,7 +14,7 @@ FUZZ_TARGETS := framing example sequence tensor csv
 demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
 
-test: $(VENV)/.group-test $(VENV)/.dnarecords
+test: $(VENV)/.group-test $(VENV)/.dnarecords build/tokenizers-1
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.group-lint
@@ -58,6 +58,11 @@ $(VENV)/.built: $(VENV)/.pip pyproject.toml CMakeLists.txt $(wildcard native/*.c
 $(VENV)/.group-%: $(VENV)/.built
 	$(INSTALL) --group $*
 	@touch $@
+
+# Transformers needs tokenizers 0.2x, so the tests take 1.x from here, in a process of its own.
+build/tokenizers-1: $(VENV)/.pip pyproject.toml
+	rm -rf $@
+	$(INSTALL) --no-deps --target $@ --group tokenizers-1
 
 # The original DNARecords reader is an oracle. It pins an old Python and Hail, neither of which its reader needs.
 $(VENV)/.dnarecords: $(VENV)/.pip

@@ -20,6 +20,7 @@ __all__ = [
     "SchemaError",
     "Source",
     "Sparse",
+    "apply",
     "col",
     "concat",
     "fit",
@@ -48,6 +49,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.columns.ragged import RaggedArray
     from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
     from feedframe.expr import Expr, col, lit, sparse, stack, where
+    from feedframe.expr.functions import apply
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
     from feedframe.formats.concat import concat
@@ -67,6 +69,7 @@ else:
         "columns.ragged": "RaggedArray",
         "errors": "DataError FeedframeError FeedframeWarning Location SchemaError",
         "expr": "Expr col lit sparse stack where",
+        "expr.functions": "apply",
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",
         "formats.concat": "concat",

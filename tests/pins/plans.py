@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import tokenizers
 import wire
 
 import feedframe as ff
@@ -53,6 +54,9 @@ EXPRESSIONS = [
     s.str.starts_with('a') ; s.str.ends_with('a') ; s.str.contains('a') ; s.str.contains('a+', regex=True)
     s.str.replace('a', 'b') ; s.str.replace('a+', 'b', regex=True) ; s.str.slice(1) ; s.str.slice(-3, -1)
     s.str.split() ; s.str.split(',')
+    s.tokenize(tokenizer('BPE')) ; s.tokenize(tokenizer('Unigram'), add_special_tokens=False)
+    ff.apply(abs, 'n', type='int64') ; ff.apply(max, n, 'x', type=ff.Ragged('int32', 2), key='a')
+    ff.apply(dict, n, type={'a': str, 'b': ff.Sparse('float32', 3)})['b']
     """),
 ]
 
@@ -115,6 +119,12 @@ def _names():
         frame = table.select(columns).assign(_weight=1.0)
         return ff.pivots.Pivots.fit(frame, pivots, "n", bins=2).prepare(frame, **options)
 
+    def tokenizer(kind):
+        pieces = ["?", "a", "b", "ab"]
+        if kind == "BPE":
+            return tokenizers.Tokenizer(tokenizers.models.BPE(dict(zip(pieces, range(4))), [("a", "b")], unk_token="?"))
+        return tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.5) for piece in pieces], 0))
+
     return {
         **{name: ff.col(name) for name in table.columns},
         **{"ff": ff, "np": np, "pd": pd, "pa": pa, "datetime": datetime, "folder": folder, "RELEASED": RELEASED},
@@ -124,6 +134,7 @@ def _names():
         "variants": DNARecordsReader(folder("dna-variants")),
         "fitted": lambda step: table.assign(ff.fit.Fitted.fit(table, y=step)),
         "pivoted": pivoted,
+        "tokenizer": tokenizer,
     }
 
 

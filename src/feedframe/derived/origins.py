@@ -63,6 +63,6 @@ def _through(step: Step, before: Origins) -> Origins:
         if (name := column_name(column)) is not None:
             return before[name]
         inputs = [sorted(before[name]) for name in map(column_name, walk(column)) if name is not None]
-        return frozenset({uuid.uuid4().hex if step.counts_rows else digest(column._digest, inputs)})
+        return frozenset({uuid.uuid4().hex if step.counts_rows else digest(column._identity, inputs)})
 
     return (before if step.keep_others else {}) | {name: origin(column) for name, column in step.columns.items()}

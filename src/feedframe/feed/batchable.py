@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from feedframe.arguments import parse_bytes
+from feedframe.columns.ragged import Side
 from feedframe.feed.loader import Loader
 from feedframe.feed.sequence import Dataset
 from feedframe.feed.settings import Auto, Last, Settings
@@ -25,6 +26,8 @@ class Batchable(ABC):
         epochs: int | None = 1,
         last: Last = "short",
         pad: Mapping[str, Any] | None = None,
+        pad_side: Side = "right",
+        pad_multiple: int = 1,
         shard: Sequence[int] | Auto | None = None,
         buffer: int | str = "256MiB",
         threads: int | None = None,
@@ -35,6 +38,8 @@ class Batchable(ABC):
         epochs: how many one loop runs; None never ends.
         last: "short" keeps every row, "drop" gives only full batches, and "fill" adds filler and a column `valid`.
         pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
+        pad_side, pad_multiple: where the padding goes, and what that length is rounded up to a multiple of. In lists
+            of lists, every level is padded on that side, and only the innermost is rounded.
         shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the launcher's variables; a process on
             its own is rank 0 of 1. All ranks take the same number of steps.
         buffer: the memory for shuffling and prefetching, in bytes or as a size such as "1GiB".
@@ -49,7 +54,17 @@ class Batchable(ABC):
         """
         ranks = cast("tuple[int, int] | Auto | None", shard)  # checking makes a tuple of a list
         settings = Settings(
-            size, shuffle, seed, epochs, last, {} if pad is None else pad, ranks, parse_bytes("buffer", buffer), threads
+            size,
+            shuffle,
+            seed,
+            epochs,
+            last,
+            {} if pad is None else pad,
+            ranks,
+            parse_bytes("buffer", buffer),
+            threads,
+            pad_side,
+            pad_multiple,
         )
         dataset = self._dataset()
         return Loader(dataset, settings.checked(dataset.plan.schema))

@@ -120,7 +120,15 @@ class BatchMaker:
             columns, lengths = chunk.value, rows
             if settings.last == "fill":
                 columns, lengths = self._fill(chunk, len(sizes)), [settings.size] * len(sizes)
-            made = batches.cut(columns, self._schema, list(accumulate(lengths, initial=0)), settings.pad)
+            bounds = list(accumulate(lengths, initial=0))
+            made = batches.cut(
+                columns,
+                self._schema,
+                bounds,
+                settings.pad,
+                pad_side=settings.pad_side,
+                pad_multiple=settings.pad_multiple,
+            )
             return [Made(*fields) for fields in zip(made, rows, lost, reasons)]
 
     def _fill(self, chunk: Chunk[Columns], count: int) -> Columns:

@@ -28,6 +28,7 @@ from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.outputs import jax, tensorflow, torch
 from feedframe.outputs.converter import Converter, Feeding
+from feedframe.schema import depth_of
 from feedframe.workers import Workers
 
 if TYPE_CHECKING:
@@ -356,7 +357,9 @@ class Loader:
         if self._mappers:
             probe = self._probe()
             probe._tracker = Tracker()
-            signature = tensorflow.signature_of_batches(probe, padded=bool(settings.pad))
+            # Rounded lengths often agree in the first batches, and then differ.
+            depths = [depth_of(self._plan.schema[name]) if settings.pad_multiple > 1 else 1 for name in settings.pad]
+            signature = tensorflow.signature_of_batches(probe, padded=max(depths, default=0))
         else:
             signature = tensorflow.signature_of_schema(self._plan.schema, settings.pad, settings.last)
         sharded = settings.shard not in (None, ALONE)

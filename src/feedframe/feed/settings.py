@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from feedframe.arguments import check_choice, check_integer
+from feedframe.columns.ragged import Side
 from feedframe.errors import SchemaError
 from feedframe.expr.shapes import padding_value
 from feedframe.schema import Ragged, Schema, item_of, type_of
@@ -46,6 +47,8 @@ class Settings:
     shard: tuple[int, int] | Auto | None
     buffer: int
     threads: int | None
+    pad_side: Side = "right"
+    pad_multiple: int = 1
 
     def checked(self, schema: Schema) -> Settings:
         """The same, as plain values; or an error."""
@@ -54,6 +57,10 @@ class Settings:
         check_choice("shuffle", self.shuffle, (True, False))
         check_choice("last", self.last, get_args(Last))
         pad = _padding(self.pad, schema)
+        check_choice("pad_side", self.pad_side, get_args(Side))
+        multiple = check_integer("pad_multiple", self.pad_multiple, 1, 1 << 20)
+        if not pad and (self.pad_side, multiple) != ("right", 1):
+            raise SchemaError('pad_side and pad_multiple are for the columns in pad. Name them, as in pad={"ids": 0}.')
         for added in [f"{name}_length" for name in pad] + ["valid"] * (self.last == "fill"):
             if added in schema:
                 raise SchemaError(f"The loader adds a column {added!r}, but the frame has one. Rename it.")
@@ -64,6 +71,7 @@ class Settings:
             seed=check_integer("seed", self.seed, 0, 2**64 - 1),
             epochs=None if self.epochs is None else check_integer("epochs", self.epochs, 1),
             pad=pad,
+            pad_multiple=multiple,
             shard=self.shard if self.shard is None or self.shard == "auto" else check_shard(self.shard),
             threads=None if self.threads is None else check_integer("threads", self.threads, 1, 1024),
         )

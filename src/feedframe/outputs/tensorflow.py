@@ -38,8 +38,8 @@ def signature_of_schema(schema: Schema, pad: Mapping[str, Any], last: str) -> An
     return specs | ({"valid": tf.TensorSpec([None], tf.bool)} if last == "fill" else {})
 
 
-def signature_of_batches(batches: Iterable[Any], *, padded: bool) -> Any:
-    """From the first few. An axis that varies among them is left open, as is the second where rows were padded."""
+def signature_of_batches(batches: Iterable[Any], *, padded: int) -> Any:
+    """From the first few. An axis that varies among them is left open, as are the first and `padded` more."""
     tf = require("tensorflow")
 
     def spec(*leaves: Any) -> Any:
