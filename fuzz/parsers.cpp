@@ -7,6 +7,10 @@
 #include "../native/csv_decode.h"
 #include "../native/encode.h"
 #include "../native/framing.h"
+#include "../native/json_cursor.h"
+#include "../native/json_decode.h"
+#include "../native/json_survey.h"
+#include "../native/lines.h"
 #include "../native/survey.h"
 #include "../native/tensor.h"
 #include "../native/wire.h"
@@ -168,6 +172,68 @@ void csv(Bytes input) {
   require(fields_with(Dialect::kUnknown) == fields_with('\\'), "an escape that is never used changes nothing");
 }
 
+// A route to each place that has nothing in it, whose type and depth come from `choice`, and so may not fit.
+void json_columns(const Records& records, uint8_t choice) {
+  json::Survey survey = json::survey(records, {6, 8, 64});
+  std::vector<json::Route> routes;
+  std::vector<json::Wanted> wanted;
+  for (size_t i = survey.places.size(); --i;) {
+    json::Route route{{}, static_cast<int>(wanted.size())};
+    size_t depth = choice > 250;
+    for (int at = i; at > 0; at = survey.places[at].parent) {
+      auto& key = survey.places[at].key;
+      key ? void(route.keys.insert(route.keys.begin(), *key)) : void(++depth);
+    }
+    auto overlaps = [&](const json::Route& other) {
+      auto [mine, theirs] = std::ranges::mismatch(route.keys, other.keys);
+      return mine == route.keys.end() || theirs == other.keys.end();
+    };
+    if (std::ranges::any_of(routes, overlaps)) continue;
+    wanted.push_back({json::Type(choice & 1 ? 1 : (choice / 4 + i) % 6), depth, bool(choice & 2)});
+    routes.push_back(route);
+  }
+  json::Decoded out = json::decode(records, wanted, routes, true);
+  require(std::ranges::equal(json::decode(records, {}, {}, true).faults, survey.faults, {}, &Fault::row, &Fault::row),
+          "the survey and the decoder refuse the same rows");
+  if (!out.faults.empty()) return;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    size_t count = records.size();
+    bool is_text = wanted[i].type <= json::Type::kBytes;
+    for (size_t level = 0; level <= wanted[i].depth; ++level) {
+      auto& [offsets, valid] = out.columns[i].levels[level];
+      require(valid.size() == count, "each level has the entries that the one above says");
+      if (level == wanted[i].depth && !is_text) break;
+      require(offsets.size() == count + 1 && std::ranges::is_sorted(view(offsets)), "offsets rise");
+      count = offsets[count];
+    }
+    size_t width = is_text || wanted[i].type == json::Type::kBool ? 1 : 8;
+    require(out.columns[i].values.size() == count * width, "each entry has its value");
+  }
+}
+
+void json_rows(Bytes input) {
+  if (input.size() < 2) return;
+  Bytes text = input.subspan(2);
+  auto is_mark = [](uint8_t c) { return c == '"' || c == '\\' || c < 32; };
+  require(json::plain_end(text.data(), text.data() + text.size()) ==
+              text.data() + (std::ranges::find_if(text, is_mark) - text.begin()),
+          "both ways to find the end of plain text agree");
+  auto find = [kind = input[0] % 4](Bytes bytes, size_t start, bool final, Spans& out) {
+    kind < 2 ? find_lines(bytes, start, final, kind, out) : find_json_values(bytes, start, final, kind == 3, out);
+  };
+  Spans spans = find_both_ways(text, find), again;
+  if (size_t count = spans.starts.size()) {
+    size_t first = input[1] % count, last = first + input[0] / 4 % (count - first);
+    find(text.first(last + 1 < count ? spans.starts[last + 1] : spans.ends[last]), spans.starts[first], true, again);
+    require(spans.first_damaged >= 0 ||
+                std::ranges::equal(view(again.starts), view(spans.starts).subspan(first, last + 1 - first)),
+            "a block, read alone, has the records that the scan found in it");
+  }
+  AllRecords all(text, view(spans.starts), view(spans.ends));
+  decode_lines(all.records, true, true);
+  json_columns(all.records, input[1]);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -180,6 +246,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     examples(input, target == "sequence");
   } else if (target == "tensor") {
     tensor(input);
+  } else if (target == "json") {
+    json_rows(input);
   } else {
     require(target == "csv", "FUZZ_TARGET names a parser");
     csv(input);

@@ -21,6 +21,11 @@ SEEDS = {
         b'\1\x20\x021;;"a;;b";;c;d\n',
         b'\3\x20\x04  1\t "a b" 2.5 \n \n',
     ],
+    "json": [
+        b'\0\3{"a":-1.0,"b":[{"c":"\\ud83d\\ude00\\n\xc3\xa9"},null,{"d":[NaN,1e5]}],"b":[]}\r\n\n{"e":{"f":true}}',
+        b'\2\x0a{\n "a": 18446744073709551615,\n "a": "7"\n}{"b": [[1], []]}\n',
+        b'\3\x10 {"a": "]\\"", "b": -Infinity},\n {"a": null}\n]\n',
+    ],
 }
 
 for target, seeds in SEEDS.items():

@@ -13,6 +13,9 @@
 #include "fingerprint.h"
 #include "framing.h"
 #include "gather.h"
+#include "json_decode.h"
+#include "json_survey.h"
+#include "lines.h"
 #include "permutation.h"
 #include "resize.h"
 #include "survey.h"
@@ -199,6 +202,57 @@ void bind_csv(nb::module_& m) {
   });
 }
 
+void bind_lines(nb::module_& m) {
+  m.def("find_lines", [](ByteArray bytes, Int64Array bounds, bool final, bool keep_blank) {
+    return find_in_blocks(bytes, bounds, [&](Bytes head, size_t start, Spans& spans) {
+      find_lines(head, start, final, keep_blank, spans);
+    });
+  });
+  m.def("find_json_values", [](ByteArray bytes, Int64Array bounds, bool final, bool in_array) {
+    return find_in_blocks(bytes, bounds, [&](Bytes head, size_t start, Spans& spans) {
+      find_json_values(head, start, final, in_array, spans);
+    });
+  });
+  m.def("decode_lines", [](RecordArrays records, bool as_utf8, bool all_faults) {
+    return to_python(without_gil([&] { return decode_lines(view(records), as_utf8, all_faults); }));
+  });
+}
+
+void bind_json(nb::module_& m) {
+  m.def("survey_json", [](RecordArrays records, std::tuple<size_t, size_t, size_t> limits) {
+    json::Survey survey = without_gil([&] { return json::survey(view(records), as<json::SurveyLimits>(limits)); });
+    nb::list places;
+    for (auto& [parent, key, rows] : survey.places) {
+      places.append(nb::make_tuple(parent, key ? nb::object(to_bytes(*key)) : nb::none(),
+                                   std::vector<int64_t>(rows.begin(), rows.end())));
+    }
+    return nb::make_tuple(places, to_python(survey.faults));
+  });
+  m.def("decode_json", [](RecordArrays records, std::vector<std::tuple<int, size_t, bool>> columns,
+                          std::vector<std::tuple<std::vector<nb::bytes>, int>> paths, bool all_faults) {
+    std::vector<json::Wanted> wanted;
+    for (auto [type, depth, lenient] : columns) wanted.push_back({static_cast<json::Type>(type), depth, lenient});
+    std::vector<json::Route> routes;
+    for (auto& [keys, column] : paths) {
+      routes.push_back({{}, column});
+      for (auto& key : keys) routes.back().keys.emplace_back(key.c_str(), key.size());
+    }
+    json::Decoded decoded = without_gil([&] { return json::decode(view(records), wanted, routes, all_faults); });
+    nb::list out;
+    if (!decoded.faults.empty()) decoded.columns.clear();
+    for (json::Column& column : decoded.columns) {
+      nb::list levels;
+      for (auto& [offsets, valid] : column.levels) {
+        bool has_nulls = std::find(valid.data(), valid.data() + valid.size(), 0) != valid.data() + valid.size();
+        levels.append(
+            nb::make_tuple(to_numpy(std::move(offsets)), has_nulls ? to_numpy(std::move(valid)) : nb::none()));
+      }
+      out.append(nb::make_tuple(to_numpy(std::move(column.values)), levels));
+    }
+    return nb::make_tuple(out, to_python(decoded.faults), to_python(decoded.notes));
+  });
+}
+
 void bind_rows(nb::module_& m) {
   m.def("empty", [](size_t size) { return to_numpy(Buffer<uint8_t>(size)); });
   m.def("allow_idle_bytes", allow_idle_bytes);
@@ -253,6 +307,8 @@ NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);
   bind_tfrecord(m);
   bind_csv(m);
+  bind_lines(m);
+  bind_json(m);
   bind_rows(m);
   bind_encoders(m);
   bind_values(m);

@@ -71,6 +71,7 @@ class Buffer {
   }
   void push(T item) { *grow(1) = item; }
   void clear() { size_ = 0; }
+  void shrink(size_t size) { size_ = std::min(size_, size); }
   void append(const void* items, size_t count) {
     if (count) std::memcpy(grow(count), items, count * sizeof(T));
   }
@@ -115,6 +116,11 @@ class Records {
   }
 
   size_t size() const { return picks_.size(); }
+  size_t total_bytes() const {
+    size_t total = 0;
+    for (size_t i = 0; i < size(); ++i) total += at(i).size();
+    return total;
+  }
   // Whole words may be loaded up to here, past the end of a record.
   const uint8_t* limit() const { return bytes_.data() + bytes_.size(); }
 
