@@ -1,0 +1,84 @@
+import gzip
+import random
+from pathlib import Path
+
+import pytest
+
+import feedframe as ff
+
+pytestmark = pytest.mark.filterwarnings("error::feedframe.FeedframeWarning")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(data, **options):
+    Path("a.txt").write_bytes(data)
+    return ff.read_text("a.txt", **options)
+
+
+def lines_of(frame, **options):
+    return [line for batch in frame.batches(100, **options) for line in batch["text"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("", []),
+        ("\ufeff", []),
+        ("\n", [""]),
+        ("\ufeffa\r\n\r\n b \r\n\r\n", ["a", "", " b ", ""]),
+        ("a\rb\u2028c\x85d\f\0\nlast", ["a\rb\u2028c\x85d\f\0", "last"]),
+        ('{"json": "too"}\n', ['{"json": "too"}']),
+    ],
+)
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_row_for_each_line(text, expected, compress):
+    frame = read(compress(text.encode()))
+    assert lines_of(frame) == expected and frame.count() == len(expected)
+    assert sorted(lines_of(frame, shuffle=True)) == sorted(expected)
+
+
+def test_blank_lines_at_the_edges_of_blocks_are_kept():
+    rng = random.Random(0)
+    expected = ["x" * rng.choice([0, 0, 0, 1, 200]) for _ in range(5000)]
+    frame = read("".join(line + rng.choice(["\n", "\r\n"]) for line in expected).encode())
+    assert [line for rank in range(3) for line in lines_of(frame, shard=(rank, 3), buffer=60_000)] == expected
+
+
+def test_exactly_the_lines_that_python_cannot_decode_are_bad():
+    rng, edges = random.Random(0), bytes.fromhex("41 7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
+    lines = [
+        b"a" * rng.choice([1, 61, 62, 63, 64, 130]) + bytes(rng.choices(edges, k=rng.randint(1, 4)))
+        for _ in range(9000)
+    ]
+    lines = [line + b"a" * rng.choice([0, 70]) for line in [*lines, "a😀".encode(), b"a\xf0\x90\x41\x80"]]
+    sound = [line.decode() for line in lines if line.decode(errors="ignore").encode() == line]
+    with pytest.warns(ff.FeedframeWarning):
+        assert lines_of(read(b"\n".join(lines), on_error="skip")) == sound
+
+
+def test_other_encodings():
+    with pytest.raises(ff.DataError, match=r"a.txt, line 3, column 'text': b'caf\\xe9.* is not UTF-8.*cp1252"):
+        read(b"a\n\ncaf\xe9\n").collect()
+    assert lines_of(ff.read_text("a.txt", encoding="cp1252"))[2] == "café"
+    assert lines_of(ff.read_text("a.txt", schema_overrides={"text": "bytes"}))[2] == b"caf\xe9"
+    with pytest.raises(ff.DataError, match='encoding="utf-16"'):
+        read("é\r\nb".encode("utf-16"))
+    assert lines_of(ff.read_text("a.txt", encoding="utf-16")) == ["é", "b"]
+
+
+def test_lines_that_end_with_cr_alone_are_warned_of():
+    with pytest.warns(ff.FeedframeWarning, match="CR alone"):
+        read(b"a\rb\rc\r")
+
+
+def test_a_folder_with_notes_and_partitions():
+    for name in ("README.txt", "LICENSE", "dataset_info.json", "lang=de/a.txt", "lang=en/a.txt"):
+        Path("c", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("c", name).write_text(name)
+    found = ff.read_text("c", partitions=True).to_arrow().to_pydict()
+    assert found == {"text": ["lang=de/a.txt", "lang=en/a.txt"], "lang": ["de", "en"]}
+    assert lines_of(ff.read_text("c/README.txt")) == ["README.txt"]
