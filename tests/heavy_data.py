@@ -179,6 +179,24 @@ def images_small_and_then_large():
 
 
 @case(2)
+def json_array_of_skewed_lists():
+    Path("a").write_text(json.dumps([{"ids": [1]}] * 500 + [{"ids": [1] * 250_000}] * 10, separators=(",", ":")))
+    return "ff.read_json(many('a'))"
+
+
+@case(4096)
+def json_of_empty_rows():
+    Path("a").write_bytes(gzip.compress(b'{"x":0.5}\n' + b"{}\n" * 500_000))
+    return "ff.read_json(many('a'))"
+
+
+@case(4096)
+def text_of_blank_lines():
+    Path("a").write_bytes(gzip.compress(b"\n" * 600_000))
+    return "ff.read_text(many('a'))"
+
+
+@case(2)
 def tfds_inflating_tensors():
     ff.from_arrays({"x": [zlib.compress(bytes(size)) for size in [4] * 200 + [2 << 20] * 20]}).write_tfrecord("t/a")
     split = {"name": "train", "shardLengths": ["220"], "filepathTemplate": "a"}

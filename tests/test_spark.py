@@ -89,6 +89,19 @@ def test_to_spark_runs_the_plan_on_the_executors(spark, tmp_path):
     assert len(processes) == 30 and os.getpid() not in {row.process for row in processes}
 
 
+def test_json_and_text_that_spark_writes_come_back_to_it(spark, tmp_path):
+    rows = [(1, float("nan"), None, [("user",)], "en"), (2, 0.5, "é", [], "de")]
+    written = spark.createDataFrame(
+        rows, "id long, x double, text string, chat array<struct<role string>>, lang string"
+    )
+    written.write.partitionBy("lang").json(str(tmp_path / "j"))
+    written.select("lang").write.text(str(tmp_path / "t"), compression="gzip")
+    found = ff.read_json(str(tmp_path / "j"), partitions=True).to_spark(spark).orderBy("id").toArrow().to_pydict()
+    assert repr(found.pop("x")) == "[nan, 0.5]"
+    assert found == {"id": [1, 2], "text": [None, "é"], "chat.role": [["user"], []], "lang": ["en", "de"]}
+    assert sorted(row.text for row in ff.read_text(str(tmp_path / "t")).to_spark(spark).collect()) == ["de", "en"]
+
+
 def test_dnarecords_on_spark_equal_the_local_ones(spark, tmp_path):
     random = np.random.default_rng(0)
     for contig in "12":
