@@ -64,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
         )
         if reads:
             group = sub.add_argument_group("reading")
-            group.add_argument("--format", choices=opening.READERS, help="by default, told by content")
+            group.add_argument("--format", choices=opening.READERS, help="by default, told by content and name")
             group.add_argument("--key", help="the table in an HDF5 file, or the split of a TFDS folder")
             group.add_argument("--columns", type=lambda text: text.split(","), metavar="A,B", help="only these columns")
             group.add_argument(

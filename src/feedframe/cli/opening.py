@@ -1,15 +1,18 @@
-"""From paths to a frame, telling the format by content."""
+"""From paths to a frame, telling the format by content, and kinds of text by name."""
 
 from __future__ import annotations
 
 import argparse
 import inspect
 import os
+import re
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import feedframe as ff
 from feedframe.errors import SchemaError, listing, warn
+from feedframe.formats.text.files import COMPRESSED, name_of, without_notes
 from feedframe.formats.tfds import split_names
 from feedframe.formats.tfrecord.inference import OtherRecords
 from feedframe.io import magic
@@ -39,7 +42,10 @@ _BY_CONTENT = {
     "npy": "numpy",
     "zip": "numpy",
     "image": "images",
+    "json": "json",
+    "arrow": "arrow",
 }
+_BY_ENDING = {"json|jsonl|ndjson": "json", "txt|text": "text", "arrow|feather|ipc": "arrow"}
 
 
 class Opened(NamedTuple):
@@ -49,8 +55,21 @@ class Opened(NamedTuple):
     options: dict[str, Any]
 
 
+def _format_by_name(file: File) -> str | None:
+    name = name_of(file).lower()
+    return next((kind for end, kind in _BY_ENDING.items() if re.search(rf"\.({end})({COMPRESSED})?$", name)), None)
+
+
+def _is_table(head: bytes) -> bool:
+    """Whether the first lines all have one delimiter equally often, as sentences seldom do."""
+    lines = [line for line in re.sub(rb'"[^"]*"|, ', b"", head).splitlines()[:-1][:20] if line.strip()]
+    counts = ({line.count(mark) for line in lines} for mark in b",;\t|")
+    return len(lines) > 1 and any(len(each) == 1 and 0 not in each for each in counts)
+
+
 def _format_of_file(file: File) -> str | None:
-    head = open_stream(file).read(magic.HEAD_BYTES).tobytes()
+    start = open_stream(file).read(1 << 16).tobytes()
+    head, named = start[: magic.HEAD_BYTES], _format_by_name(file)
     kind = magic.kind_of_content(head)
     if kind in _BY_CONTENT:
         return _BY_CONTENT[kind]
@@ -65,10 +84,17 @@ def _format_of_file(file: File) -> str | None:
         return "images"
     if any(word in os.path.basename(file.path).lower() for word in (".tfrec", ".records")):  # so that damage is found
         return "tfrecord"
+    if named and not (named == "text" and _is_table(start + b"\n.")):
+        return named
     return "csv" if magic.is_text(head.replace(b"\0", b"").replace(b"\x1b", b"")) else None
 
 
 def _format_of(paths: Sequence[str], storage_options: Any) -> str:
+    with warnings.catch_warnings(action="ignore"):  # the reader will look again
+        everything = [file for file in without_notes(find_files(paths, storage_options, ignore=None)) if file.size]
+    # Beside any other kind of file, JSON and text are taken for its notes.
+    if everything and all(map(_format_by_name, everything)):
+        return _format_of_file(max(everything, key=lambda file: file.size)) or ""
     store, folder = store_of(paths[0].rstrip("/"), storage_options)
     if not store.file(folder):
         if store.file(f"{folder}/dataset_info.json") or store.file(f"{folder}/.config/metadata.json"):
