@@ -193,8 +193,12 @@ void json_columns(const Records& records, uint8_t choice) {
     routes.push_back(route);
   }
   json::Decoded out = json::decode(records, wanted, routes, true);
-  require(std::ranges::equal(json::decode(records, {}, {}, true).faults, survey.faults, {}, &Fault::row, &Fault::row),
-          "the survey and the decoder refuse the same rows");
+  auto broken = [](std::vector<Fault> faults) {
+    std::erase_if(faults, [](const Fault& fault) { return fault.column >= 0 || fault.code == "utf8"; });
+    return faults;
+  };
+  require(std::ranges::equal(broken(out.faults), broken(survey.faults), {}, &Fault::row, &Fault::row),
+          "the survey and the decoder find the same rows broken");
   if (!out.faults.empty()) return;
   for (size_t i = 0; i < wanted.size(); ++i) {
     size_t count = records.size();

@@ -30,6 +30,7 @@ T load(const uint8_t* at) {
 }
 
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+inline Bytes as_bytes(std::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
 
 // bytes[start:end], checked.
 inline Bytes slice(Bytes bytes, int64_t start, int64_t end) {

@@ -152,6 +152,7 @@ class Decoder {
   }
 
   void unknown(Cursor& in, const Node& node, std::string_view key) {
+    check_utf8(as_bytes(key), -1);
     std::string_view text = as_text(in.skip());
     if (new_keys_ == kMostNewKeys || text == "null" || text == "[]" || text == "{}") return;
     notes.push_back({"new_key", node.name_of(key), -1, row_});
@@ -216,7 +217,7 @@ class Decoder {
     }
     if (in.peek() != '"') return add_number(in.number(), out);
     std::string_view text = in.string(scratch_);
-    Number number = Cursor({reinterpret_cast<const uint8_t*>(text.data()), text.size()}).number();
+    Number number = Cursor(as_bytes(text)).number();
     return (lenient || is_not_finite(text)) && number.text.size() == text.size() && add_number(number, out);
   }
 

@@ -5,6 +5,7 @@
 
 #include "json_cursor.h"
 #include "numbers.h"
+#include "utf8.h"
 
 namespace feedframe::json {
 namespace {
@@ -17,7 +18,7 @@ class Surveyor {
 
   void row(size_t row, Bytes record) {
     Cursor in = open_row(record), ahead = in;
-    if (ahead.skip(); !ahead.at_end()) Cursor::fail();  // first, so that a bad row leaves no trace
+    if (ahead.skip(); !ahead.at_end()) Cursor::fail();  // first, so that a broken row leaves no trace
     row_ = row;
     value(in, 0, 0);
   }
@@ -51,6 +52,7 @@ class Surveyor {
     auto& members = children_[place].members;
     auto found = members.find(key);
     if (found == members.end()) {
+      check_utf8(as_bytes(key), -1);
       if (places.size() > limits_.places) return see(0, kTooManyKeys), void(in.skip());
       if (place && members.size() >= limits_.keys) return see(place, kTooManyKeys), void(in.skip());
       found = members.emplace(key, add(place, std::string(key))).first;

@@ -267,7 +267,18 @@ def test_half_a_surrogate_pair_is_replaced_with_a_warning():
 
 
 @pytest.mark.parametrize(
-    "bad", [b'{"x": "a"} {"x": "b"}', b'{"x": "a', b'{"x":', b"{'x': 'a'}", b"null", b'"x"', b'{"x": "\xe9"}', b"\0\0"]
+    "bad",
+    [
+        b'{"x": "a"} {"x": "b"}',
+        b'{"x": "a',
+        b'{"x":',
+        b"{'x': 'a'}",
+        b"null",
+        b'"x"',
+        b'{"x": "\xe9"}',
+        b'{"\xe9": 1}',
+        b"\0\0",
+    ],
 )
 @pytest.mark.parametrize("line", [1, 3])
 def test_a_bad_line_is_one_bad_row(bad, line):

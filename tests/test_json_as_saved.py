@@ -74,8 +74,9 @@ def test_the_other_orients_of_pandas_are_named(orient, indent):
 
 def test_one_object_is_one_row_with_a_warning_if_it_seems_to_hold_the_rows():
     pd.DataFrame({"x": [1, 2]}, index=["p", "q"]).to_json("labelled.json")
+    write({"lists.json": '{"x": [1, 2], "y": [3, 4]}'})
     write({"squad.json": json.dumps({"version": 2, "data": ROWS}), "chat.jsonl": json.dumps(ROWS[0])})
-    for name, cause in [("labelled.json", "pandas"), ("squad.json", "its list 'data'")]:
+    for name, cause in [("labelled.json", "pandas"), ("squad.json", "its list 'data'"), ("lists.json", "from_arrays")]:
         with pytest.warns(ff.FeedframeWarning, match=cause):
             assert ff.read_json(name).count() == 1
     assert ff.read_json("chat.jsonl").count() == 1

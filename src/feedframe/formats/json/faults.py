@@ -6,6 +6,7 @@ import json
 
 from feedframe.errors import SKIP_ADVICE, Fault
 from feedframe.formats.json.container import JsonFiles
+from feedframe.formats.text.files import not_utf8
 from feedframe.sources.containers import Records
 
 _VALUES = {b"[": "a list", b'"': "text", b"n": "null", b"t": "true", b"f": "false"}
@@ -16,7 +17,10 @@ def can_skip(files: JsonFiles, rows: Records, position: int, code: str) -> bool:
     return code != "syntax" or files.layout(rows.origins.files[rows.origin_of(position)]).kind == "lines"
 
 
-def describe_row(files: JsonFiles, rows: Records, position: int, row: int, code: str) -> Fault:
+def describe_row(files: JsonFiles, rows: Records, position: int, fault: tuple[int, int, str, bytes]) -> Fault:
+    row, _, code, detail = fault
+    if code == "utf8":
+        return Fault(row, f"the key {not_utf8(detail)}")
     record = rows.data[rows.starts[position] : rows.ends[position]].tobytes().strip().removeprefix(b"\xef\xbb\xbf")
     if code == "not_object":
         found = _VALUES.get(record[:1], "a number")

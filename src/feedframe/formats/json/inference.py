@@ -55,7 +55,7 @@ class Place:
         for parent, raw, first_rows in [] if faults and rows.is_guess else found:
             place = self
             if parent >= 0:
-                key = None if raw is None else raw.decode(errors="backslashreplace")
+                key = None if raw is None else raw.decode()
                 new += key not in places[parent].children
                 places.append(place := places[parent].children.setdefault(key, Place()))
             for kind, row in zip(_KINDS, first_rows):

@@ -98,7 +98,7 @@ class JsonFields(Payload):
             described = (self._describe(rows, positions, names, fault, remedies) for fault in fatal[:1] or faults)
             raise BadRows(described, skippable=not fatal)
         for row, column, code, detail in notes:
-            name = names[column] if code == "surrogate" else detail.decode(errors="backslashreplace")
+            name = names[column] if code == "surrogate" else detail.decode()
             self._warn(rows, positions[row], code, name)
         results = {}
         for name, (values, levels) in zip(names, decoded):
@@ -145,7 +145,7 @@ class JsonFields(Payload):
     ) -> Fault:
         row, column, code, detail = fault
         if column < 0:
-            return describe_row(self._files, rows, positions[row], row, code)
+            return describe_row(self._files, rows, positions[row], fault)
         name, text = names[column], detail.decode(errors="replace")
         if code == "utf8":
             return Fault(row, not_utf8(detail), name)
