@@ -20,6 +20,7 @@
 #include "resize.h"
 #include "survey.h"
 #include "tensor.h"
+#include "utf8.h"
 
 namespace nb = nanobind;
 using namespace feedframe;
@@ -157,7 +158,33 @@ void bind_encoders(nb::module_& m) {
   });
 }
 
+// Python's strings. Those of ASCII are filled without the GIL, which would otherwise bound a loader of long texts.
+nb::list make_strings(ByteArray text, Int64Array offsets) {
+  std::vector<std::tuple<Bytes, bool, uint8_t*>> strings;
+  without_gil([&] {
+    for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+      Bytes bytes = slice(view(text), offsets(i), offsets(i + 1));
+      strings.emplace_back(bytes, !bytes.empty() && is_ascii(bytes), nullptr);
+    }
+  });
+  nb::list out;
+  for (auto& [bytes, ascii, room] : strings) {
+    PyObject* made =
+        ascii ? PyUnicode_New(bytes.size(), 127) : PyUnicode_DecodeUTF8(as_text(bytes).data(), bytes.size(), nullptr);
+    if (!made) throw nb::python_error();
+    if (ascii) room = PyUnicode_1BYTE_DATA(made);
+    out.append(nb::steal(made));
+  }
+  without_gil([&] {
+    for (auto& [bytes, ascii, room] : strings) {
+      if (ascii) std::ranges::copy(bytes, room);
+    }
+  });
+  return out;
+}
+
 void bind_values(nb::module_& m) {
+  m.def("make_strings", make_strings);
   m.def("decode_tensors", [](ByteArray text, Int64Array offsets, ByteArray valid,
                              std::tuple<int, size_t, int, size_t> type, size_t most_bytes) {
     return to_python(without_gil(

@@ -2,9 +2,12 @@ import gzip
 import random
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import feedframe as ff
+from feedframe import _native
+from feedframe.columns.parts import text_buffers
 
 pytestmark = pytest.mark.filterwarnings("error::feedframe.FeedframeWarning")
 
@@ -58,6 +61,14 @@ def test_exactly_the_lines_that_python_cannot_decode_are_bad():
     sound = [line.decode() for line in lines if line.decode(errors="ignore").encode() == line]
     with pytest.warns(ff.FeedframeWarning):
         assert lines_of(read(b"\n".join(lines), on_error="skip")) == sound
+
+
+def test_native_strings_are_those_that_python_makes():
+    rng, widths = random.Random(0), ["\0a\x7f", "\x80\xff", "\u0100\u07ff\u0800\uffff", "\U00010000\U0010ffff"]
+    pieces = [["", "x" * 7, "x" * 70, *"".join(widths[: rng.randint(1, 4)])] for _ in range(2000)]
+    texts = ["".join(rng.choices(each, k=rng.randint(0, 6))) for each in pieces]
+    made = _native.make_strings(*text_buffers(pa.array(texts, pa.large_string())[1:]))
+    assert made == texts[1:] and [text.isascii() for text in made] == [text.isascii() for text in texts[1:]]
 
 
 def test_other_encodings():
