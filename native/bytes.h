@@ -30,6 +30,7 @@ T load(const uint8_t* at) {
 }
 
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+inline Bytes as_bytes(std::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
 
 // bytes[start:end], checked.
 inline Bytes slice(Bytes bytes, int64_t start, int64_t end) {
@@ -71,6 +72,7 @@ class Buffer {
   }
   void push(T item) { *grow(1) = item; }
   void clear() { size_ = 0; }
+  void shrink(size_t size) { size_ = std::min(size_, size); }
   void append(const void* items, size_t count) {
     if (count) std::memcpy(grow(count), items, count * sizeof(T));
   }
@@ -115,6 +117,11 @@ class Records {
   }
 
   size_t size() const { return picks_.size(); }
+  size_t total_bytes() const {
+    size_t total = 0;
+    for (size_t i = 0; i < size(); ++i) total += at(i).size();
+    return total;
+  }
   // Whole words may be loaded up to here, past the end of a record.
   const uint8_t* limit() const { return bytes_.data() + bytes_.size(); }
 
