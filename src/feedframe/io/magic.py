@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 
 import numpy as np
@@ -11,6 +12,8 @@ from feedframe.errors import DataError
 from feedframe.io.files import File
 
 HEAD_BYTES = 512
+XZ = b"\xfd7zXZ\x00"
+ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or a skippable one, which pzstd starts with
 
 _SIGNATURES = {
     b"\x1f\x8b\x08": "gzip",
@@ -23,13 +26,20 @@ _SIGNATURES = {
     b"PK\x03\x04": "zip",
     b"\xff\xd8\xff": "image",
     b"\x89PNG": "image",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\xfd7zXZ\x00": "xz",
+    XZ: "xz",
+    b"ARROW1\0\0": "arrow",
+    b"FEA1\0\0\0\0": "arrow",
     b'{"': "json",
     b'[{"': "json",
     b"version https://git-lfs": "lfs",
 }
-_EXPLANATIONS = {
+_PATTERNS = {
+    "zstd": ZSTD,
+    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),  # a block, or the end
+    "arrow": re.compile(rb"\xff{4}...\0[\x04-\x40]\0\0\0", re.DOTALL),  # a stream: a marker, a length and an offset
+}
+EXPLANATIONS = {
+    "arrow": "an Arrow or Feather file. Use read_arrow",
     "tfrecord": "a TFRecord file. Use read_tfrecord",
     "parquet": "a Parquet file. Use read_parquet",
     "hdf5": "an HDF5 file. Use read_hdf",
@@ -38,7 +48,10 @@ _EXPLANATIONS = {
     "image": "an image. Use read_images",
     "json": "JSON. Read it with Polars or DuckDB, and pass the result to from_arrow",
     "lfs": "a Git LFS pointer, which is text standing in for the data. Run `git lfs pull`",
-    **{name: f"compressed with {name}. Unpack it, or use gzip" for name in ("zstd", "xz", "bzip2")},
+    **{
+        name: f"compressed with {name}, which only CSV, JSON, text and TFRecord files may be, and only once. Unpack it"
+        for name in ("gzip", "zstd", "xz", "bzip2")
+    },
 }
 
 
@@ -49,8 +62,9 @@ def kind_of_content(head: bytes) -> str | None:
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind
-    if head[:3] == b"BZh" and head[4:10] == b"1AY&SY":
-        return "bzip2"
+    for kind, pattern in _PATTERNS.items():
+        if pattern.match(head):
+            return kind
     # Some text has a zlib header, and a short zlib file can pass for text; but then its checksum is in the head.
     return "zlib" if has_zlib_header(head) and (not is_text(head) or _inflates(head)) else None
 
@@ -74,5 +88,5 @@ def is_text(head: bytes) -> bool:
 def refuse_other_format(file: File, head: bytes, expected: str) -> None:
     """Raises if the file is plainly something else."""
     kind = kind_of_content(head)
-    if kind != expected and kind in _EXPLANATIONS:
-        raise DataError(f"{file} is {_EXPLANATIONS[kind]}.")
+    if kind != expected and kind in EXPLANATIONS:
+        raise DataError(f"{file} is {EXPLANATIONS[kind]}.")

@@ -11,18 +11,20 @@ import numpy as np
 
 from feedframe.errors import DataError, reason_of, warn
 from feedframe.io import magic
+from feedframe.io.codecs import CODECS, Member, Unreadable
 from feedframe.io.files import File
 
 _SMALL_STEP = 1 << 16
 _LARGE_STEP = 1 << 20
 _MOST_OUTPUT = 1 << 18  # of one step of inflating; a larger one would often be in fresh pages
-STREAM_STATE_BYTES = _LARGE_STEP // 2 + (1 << 17)  # the most that a stream holds: input not yet inflated, and history
+STREAM_STATE_BYTES = _LARGE_STEP // 2 + (1 << 17)  # the most that gzip holds: input not yet inflated, and history
 _HEADER_BYTES = 1 << 12  # so that a member's header is read in one piece
 
 
 class Stream(ABC):
     enterable = False  # whether positions are the file's own
     position = 0
+    history = 0  # the most output that any of its decoders so far may keep; 0 for gzip, which keeps little
 
     @property
     def stored_position(self) -> int:
@@ -83,39 +85,51 @@ class _Converted(Stream):
 
 
 class Inflated(_Converted):
-    """Every member of a gzip or zlib file. With `on_damage`, those bytes end the stream where an error would."""
+    """Every member of a compressed file. With `on_damage`, those bytes end the stream where an error would."""
 
-    def __init__(self, file: File, on_damage: bytes | None = None) -> None:
-        self._file, self._source, self._on_damage = file, PlainStream(file), on_damage
-        self._member: Any = None
+    def __init__(self, file: File, on_damage: bytes | None = None, kind: str | None = "gzip") -> None:
+        self._file, self._source, self._on_damage, self._kind = file, PlainStream(file), on_damage, kind
+        self._member: Member | None = None
         self._failed = False
 
-    def _produce(self, wanted: int) -> bytes:
-        from isal import igzip_lib
+    def _next_head(self, portion: int) -> bytes:
+        """What follows the member that has ended."""
+        data = self._member.decoder.unused_data if self._member else b""
+        while True:
+            if self._kind == "xz":  # its streams may be padded, four zeros at a time
+                data = data[(len(data) - len(data.lstrip(b"\0"))) // 4 * 4 :]
+            if len(data) >= _HEADER_BYTES or not (more := self._source.read(portion).tobytes()):
+                return data
+            data += more
 
+    def _produce(self, wanted: int) -> bytes:
         # A failing step loses its output, so going on past damage needs the same steps on every pass.
         wanted = min(wanted, _LARGE_STEP) if self._on_damage is None else _SMALL_STEP
         step, portion = min(wanted, _MOST_OUTPUT), max(_SMALL_STEP, wanted // 2)
         while not self._failed:
             data: Any = b""
-            if self._member is None or self._member.eof:
-                data = self._member.unused_data if self._member else b""
-                if len(data) < _HEADER_BYTES and not (data := data + self._source.read(portion).tobytes()):
+            if self._member is None or self._member.decoder.eof:
+                data, self._member = self._next_head(portion), None
+                if not data:
                     return b""
-                if not ((is_gzip := data.startswith(b"\x1f\x8b")) or magic.has_zlib_header(data)):
+                try:
+                    self._member = CODECS[self._kind](data[:_HEADER_BYTES])
+                except Unreadable as reason:
+                    raise DataError(f"{self._file}: {reason}") from None
+                if self._member is None:
                     return self._fail("other bytes follow its end")
-                flag = igzip_lib.DECOMP_GZIP if is_gzip else igzip_lib.DECOMP_ZLIB
-                self._member = igzip_lib.IgzipDecompressor(flag=flag)
-            elif self._member.needs_input:
+                self.history = max(self.history, self._member.history)
+            elif self._member.decoder.needs_input:
                 data = self._source.read(portion)
-            starved = self._member.needs_input and not len(data)
+            decoder = self._member.decoder
+            starved = decoder.needs_input and not len(data)
             try:
-                output = self._member.decompress(data, step)
-            except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub has it as an instance
+                output = decoder.decompress(data, step)
+            except self._member.error as error:
                 return self._fail(reason_of(error))
             if output:
                 return output
-            if starved and not self._member.eof:
+            if starved and not decoder.eof:
                 return self._fail("it is cut short")
         return b""
 
@@ -137,7 +151,7 @@ class Recoded(_Converted):
 
     def _produce(self, wanted: int) -> bytes:
         while True:
-            data = self._source.read(_SMALL_STEP).tobytes()
+            data, self.history = self._source.read(_SMALL_STEP).tobytes(), self._source.history
             try:
                 output = self._decoder.decode(data, final=not data).encode()
             except UnicodeError as error:
@@ -149,5 +163,5 @@ class Recoded(_Converted):
 
 def open_stream(file: File, on_damage: bytes | None = None) -> Stream:
     """The content, inflated if the file's first bytes say so."""
-    compressed = magic.kind_of_content(file.read(0, magic.HEAD_BYTES).tobytes()) in ("gzip", "zlib")
-    return Inflated(file, on_damage) if compressed else PlainStream(file)
+    kind = magic.kind_of_content(file.read(0, magic.HEAD_BYTES).tobytes())
+    return Inflated(file, on_damage, kind) if kind in CODECS else PlainStream(file)

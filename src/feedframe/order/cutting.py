@@ -40,6 +40,21 @@ def record_blocks(pieces: Iterable[tuple[np.ndarray, int]], size: int) -> tuple[
     return np.concatenate([*offsets, [end]]), np.diff(np.concatenate([*first_records, [records]]))
 
 
+def decoder_bytes(history: int) -> int:
+    """What a decoder of zstd, bzip2 or xz takes, with its input. gzip has no `history`, and is not counted."""
+    return history + (1 << 20) if history else 0
+
+
+def decoder_room(size: int) -> int:
+    """What the decoders of a wave may take: half a window, and a third of what Bounded allows beside the buffer."""
+    return 512 * size + (32 << 20)
+
+
+def compressed_lanes(history: int, size: int) -> int:
+    """`history` is the most output that the decoder of any file keeps: its window, or all of a smaller file."""
+    return max(1, min(MOST_LANES, decoder_room(size) // max(1, decoder_bytes(history))))
+
+
 def chunked_blocks(rows: int, row_bytes: int, chunk_rows: Sequence[int], size: int) -> BlockTable:
     """Whole chunks, so that each is inflated once. `chunk_rows` has an item for each array."""
     common, largest = math.lcm(*chunk_rows), max(chunk_rows, default=1)

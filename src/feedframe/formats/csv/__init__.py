@@ -41,7 +41,7 @@ def read_csv(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    r"""CSV files, plain or gzip, with columns matched by name. An empty field is null.
+    r"""CSV files, plain or compressed, with columns matched by name. An empty field is null.
 
     An option left at None is worked out from the file. Doubt about the rows is an error that names the option, and a
     doubtful column is text, with a warning. Types come from a sample; a later field that does not fit is a DataError.

@@ -28,7 +28,7 @@ def read_tfrecord(
     on_error: OnError = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Frame:
-    """TFRecord files: plain, gzip or zlib, told apart by content. Both CRCs of every record read are checked.
+    """TFRecord files: plain, gzip, zlib, zstd, bz2 or xz, told by content. Both CRCs of each record read are checked.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
     record: "example", "sequence_example", or "bytes" for the payloads as they are, in a column `record`.
