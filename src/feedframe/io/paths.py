@@ -1,20 +1,23 @@
-"""From what users write (a path, glob, folder, `name@10`, URL or a list of these) to files."""
+"""From what users write (a path, glob, folder, `name@10`, brace pattern, URL or a list of these) to files."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from feedframe.arguments import in_order
-from feedframe.errors import SchemaError, printable, warn, without_secrets
-from feedframe.io import doubts
-from feedframe.io.files import File, LocalFile, Store
+from feedframe.errors import DataError, SchemaError, printable, warn, without_secrets
+from feedframe.io import braces, doubts
+from feedframe.io.files import File, LocalFile, Store, TemporaryError
+from feedframe.workers import map_files
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
+Manifest = Callable[[Store, str], list[File] | None]  # the files of a folder that lists its own; None for any other
 
 # What writers and operating systems leave beside data. Other names that start with "_" are data: _DSC0001.jpg.
 _CLUTTER = re.compile(
@@ -115,7 +118,9 @@ def _after(root: str, path: str) -> str:
     return path.partition(folder)[2] if folder and folder in path else path.rpartition("://")[2]
 
 
-def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, keep_notes: bool) -> list[File]:
+def _expand(
+    given: str, options: Mapping[str, Any] | None, ignore: str | None, keep_notes: bool, manifest: Manifest | None
+) -> list[File]:
     store, path = store_of(given, options)
 
     def is_ignored(name: str) -> bool:
@@ -123,6 +128,8 @@ def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, k
 
     if file := store.file(path):
         return [file]
+    if manifest and (named := manifest(store, path)) is not None:
+        return named
     root, files = path, store.below(path)
     if not files and (sharded := _SHARDED.fullmatch(path)):
         return _shards(store, sharded["name"], int(sharded["count"]), sharded["suffix"] or "")
@@ -150,6 +157,30 @@ def _expand(given: str, options: Mapping[str, Any] | None, ignore: str | None, k
     return [by_path[name] for name in names]
 
 
+def _members(name: str, find: Callable[[str], list[File]]) -> list[tuple[str, list[File]]]:
+    """The paths that an item stands for, with their files. Braces are a pattern unless they are in a real name."""
+    failure: Exception = NoFiles(f"No data files were found at {without_secrets(name)!r}.")
+    try:
+        if files := find(name):
+            return [(name, files)]
+    except TemporaryError:
+        raise
+    except (NoFiles, DataError) as error:  # many stores answer "forbidden" for a name that they lack
+        failure = error
+    if (members := braces.expand(name)) == [name]:
+        raise failure
+
+    def member(path: str) -> tuple[str, list[File]]:
+        if not (files := find(path)):
+            raise NoFiles(
+                f"No data files were found at {without_secrets(path)!r}, which {without_secrets(name)!r} names."
+                " Copy it there, or narrow the pattern."
+            )
+        return path, files
+
+    return map_files(member, members, remote="://" in name)
+
+
 def listed(paths: Paths) -> list[str]:
     """The items as they were written. Unlike an iterator, they can be gone through twice."""
     items = in_order(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
@@ -164,16 +195,14 @@ def find_files(
     *,
     ignore: str | None = SIDECARS,
     keep_notes: bool = False,
+    manifest: Manifest | None = None,
 ) -> list[File]:
     """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`.
 
     With any `ignore` they leave out `_NOTES` too. A reader that does not fail on those has to `keep_notes`.
     """
-    found: list[tuple[str, list[File]]] = []
-    for name in listed(paths):
-        if not (files := _expand(name, storage_options, ignore, keep_notes)):
-            raise NoFiles(f"No data files were found at {without_secrets(name)!r}.")
-        found.append((name, files))
+    find = partial(_expand, options=storage_options, ignore=ignore, keep_notes=keep_notes, manifest=manifest)
+    found = [member for name in listed(paths) for member in _members(name, find)]
     if len(found) > 1:
         doubts.check_overlap(found)
     return [file for _, files in found for file in files]
