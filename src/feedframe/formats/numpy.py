@@ -30,7 +30,7 @@ _STREAM_BYTES = 1 << 17  # an open member: its buffer, and the inflater's histor
 _MOST_RANGES = 1 << 16  # in one read
 
 
-class _Array(NamedTuple):
+class StoredArray(NamedTuple):
     shape: tuple[int, ...]
     fortran: bool
     dtype: np.dtype[Any]
@@ -43,13 +43,13 @@ class _Array(NamedTuple):
         return self.dtype.itemsize * math.prod(self.shape[1:])
 
 
-def _read_header(stream: IO[bytes], size: int) -> _Array:
+def _read_header(stream: IO[bytes], size: int) -> StoredArray:
     version = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     shape, fortran, dtype = read(stream, max_header_size=1 << 20)
     if version >= (3, 0) and dtype.names:  # the same header as version 2, but in UTF-8
         dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
-    array = _Array(shape, fortran and len(shape) > 1, dtype, stream.tell())
+    array = StoredArray(shape, fortran and len(shape) > 1, dtype, stream.tell())
     if not dtype.hasobject and (
         min(shape, default=0) < 0 or array.header_bytes + dtype.itemsize * math.prod(shape) > size
     ):
@@ -61,7 +61,7 @@ def _archive(file: File) -> zipfile.ZipFile:
     return zipfile.ZipFile(io.BufferedReader(FileObject(file), 1 << 16))
 
 
-def _members(file: File) -> dict[str, _Array]:
+def _members(file: File) -> dict[str, StoredArray]:
     arrays = {}
     with _archive(file) as archive:
         for info in archive.infolist():
@@ -77,19 +77,22 @@ def _members(file: File) -> dict[str, _Array]:
     return arrays
 
 
-class _NumpyTable(Table):
-    def __init__(self, file: File, keys: Sequence[str] | None) -> None:
-        self._file = file
-        head = file.read(0, magic.HEAD_BYTES).tobytes()
-        if magic.kind_of_content(head) == "zip":
-            arrays = _members(file)
-        else:
-            magic.refuse_other_format(file, head, "npy")
-            arrays = {"value": _read_header(io.BufferedReader(FileObject(file)), file.size)}
-        for key in keys or ():
-            if key not in arrays:
-                raise no_such_column(key, arrays)
-        self._arrays = {key: arrays[key] for key in keys or arrays}
+def _stored_arrays(file: File, keys: Sequence[str]) -> dict[str, StoredArray]:
+    head = file.read(0, magic.HEAD_BYTES).tobytes()
+    if magic.kind_of_content(head) == "zip":
+        arrays = _members(file)
+    else:
+        magic.refuse_other_format(file, head, "npy")
+        arrays = {"value": _read_header(io.BufferedReader(FileObject(file)), file.size)}
+    for key in keys:
+        if key not in arrays:
+            raise no_such_column(key, arrays)
+    return {key: arrays[key] for key in keys or arrays}
+
+
+class NumpyTable(Table):
+    def __init__(self, file: File, arrays: dict[str, StoredArray]) -> None:
+        self._file, self._arrays = file, arrays
         self._columns: dict[str, tuple[str, tuple[str, ...]]] = {}  # the array, and the path to a field in it
         self.schema: dict[str, Any] = {}
         lengths = {}
@@ -134,7 +137,7 @@ class _NumpyTable(Table):
         }
         return [(name, Piece.of(*foreign.from_any(member))) for name, member in members.items()]
 
-    def _read_array(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
+    def _read_array(self, array: StoredArray, ranges: list[range], cursors: Cursors) -> np.ndarray:
         rows = sum(map(len, ranges))
         if array.fortran and rows < self.rows:
             data = self._read_columns(array, ranges, cursors)
@@ -144,7 +147,7 @@ class _NumpyTable(Table):
             data = read_raw_rows(self._file, array.start + array.header_bytes, array.row_bytes, ranges)
         return data.view(array.dtype).reshape(rows, *array.shape[1:], order="F" if array.fortran else "C")
 
-    def _inflate(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
+    def _inflate(self, array: StoredArray, ranges: list[range], cursors: Cursors) -> np.ndarray:
         assert array.member is not None
         stream = cursors.positions.take(key := (id(self), array.member)) or _archive(self._file).open(array.member)
         pieces = []
@@ -155,7 +158,7 @@ class _NumpyTable(Table):
             cursors.positions.keep(key, stream, _STREAM_BYTES)
         return np.frombuffer(b"".join(pieces), np.uint8)
 
-    def _read_columns(self, array: _Array, ranges: list[range], cursors: Cursors) -> np.ndarray:
+    def _read_columns(self, array: StoredArray, ranges: list[range], cursors: Cursors) -> np.ndarray:
         """Of a matrix whose columns each lie by themselves."""
         file, key, step = self._file, (id(self), array.member), array.dtype.itemsize
         if array.start is None:
@@ -177,7 +180,7 @@ class _NumpyTable(Table):
 class _Unpacked:
     """A member in a temporary file, which goes with this object. Any rows of a column-major one need all its stream."""
 
-    def __init__(self, file: File, array: _Array) -> None:
+    def __init__(self, file: File, array: StoredArray) -> None:
         self._copy = tempfile.NamedTemporaryFile(prefix="feedframe-")  # noqa: SIM115
         with _archive(file) as archive, archive.open(array.member or "") as stream:
             shutil.copyfileobj(stream, self._copy)
@@ -209,7 +212,8 @@ def read_numpy(
     if isinstance(keys, str):
         raise SchemaError(f"keys is a list, as in keys=[{keys!r}].")
     files, chosen = find_files(paths, storage_options), in_order(keys or ())
-    source = TableFiles(
-        "read_numpy", "NumPy", files, lambda file: _NumpyTable(file, chosen), schema, schema_overrides, chosen
-    )
-    return Frame._of(source)
+
+    def open_table(file: File) -> NumpyTable:
+        return NumpyTable(file, _stored_arrays(file, chosen))
+
+    return Frame._of(TableFiles("read_numpy", "NumPy", files, open_table, schema, schema_overrides, chosen))
