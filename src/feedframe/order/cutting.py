@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -80,3 +81,46 @@ def parquet_blocks(groups: Iterable[tuple[int, int]], columns: int, size: int) -
             lanes = min(MOST_LANES, max(2, 512 * size // min(nbytes + 1, _PARQUET_PAGE_BYTES * columns)))
             tables.append(as_one_run(even_blocks(rows, nbytes / rows, 8 * size), lanes))
     return join_blocks(tables)
+
+
+def _measured_blocks(sizes: Iterable[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and bytes, from the bytes of each row."""
+
+    def as_records() -> Iterator[tuple[np.ndarray, int]]:
+        end = 0
+        for some in sizes:
+            ends = end + np.cumsum(weights := some + ROW_OVERHEAD)
+            yield ends - weights, (end := int(ends[-1]))
+
+    offsets, rows = record_blocks(as_records(), size)
+    return rows, np.diff(offsets) - ROW_OVERHEAD * rows
+
+
+def arrow_blocks(
+    batches: Iterable[tuple[int, int, bool]],
+    columns: int,
+    size: int,
+    measure: Callable[[int], Iterable[np.ndarray]],
+    *,
+    varies: bool,
+    shares: bool,
+) -> BlockTable:
+    """Record batches, as (rows, bytes, whether compressed), cut and joined. `measure` gives the bytes of one's rows.
+
+    That costs reads. So it is done only for a large batch whose rows may differ (`varies`), and where they may take
+    far more than is stated, because they point to the same values (`shares`).
+    """
+    step = size * min(8, 1 + columns // 4)  # each column of a block is a read of its own
+    cuts: list[tuple[Any, Any]] = []
+    for number, (rows, nbytes, is_compressed) in enumerate(batches):
+        weight = nbytes + ROW_OVERHEAD * rows
+        if shares or (varies and not is_compressed and weight > 64 * size):
+            # Any part of a compressed batch costs as much as all of it.
+            cuts.append(_measured_blocks(measure(number), max(step, 2 * weight * is_compressed)))
+        elif is_compressed or weight <= step:
+            cuts.append(([rows], [nbytes]))
+        else:
+            cuts.append(((even := even_blocks(rows, nbytes / rows, step)).rows, even.nbytes))
+    table = BlockTable(*map(np.concatenate, zip(*cuts)))
+    firsts = np.flatnonzero(np.diff((np.cumsum(table.weights()) - table.weights()) // step, prepend=-1))
+    return BlockTable(np.add.reduceat(table.rows, firsts), np.add.reduceat(table.nbytes, firsts))

@@ -1,4 +1,4 @@
-"""A source made of files that each know their own rows and types: Parquet, HDF5, NumPy."""
+"""A source made of files that each know their own rows and types: Parquet, Arrow, HDF5, NumPy."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
-"""What pandas and Spark mean by their Parquet files, beyond the stored columns."""
+"""What pandas and Spark mean by their Parquet and Arrow files, beyond the stored columns."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,44 @@ from feedframe.columns.parts import Column, Level, Parts, from_parts, to_parts, 
 from feedframe.columns.parts import ranges as expand_ranges
 from feedframe.errors import BadRows
 from feedframe.schema import Dense, Ragged
+from feedframe.sources.holding import Piece
 
 UNNAMED_INDEX = "__index_level_0__"
 
 
-def range_index(metadata: Any) -> dict[str, range]:
+def range_index(notes: Any, rows: int, stored: Collection[str]) -> dict[str, range]:
     """pandas stores an evenly spaced index as a note alone. Other tools copy the note to files that it does not fit."""
     try:
-        (index,) = json.loads(metadata.metadata[b"pandas"])["index_columns"]
+        (index,) = json.loads(notes[b"pandas"])["index_columns"]
         name, values = index["name"], range(index["start"], index["stop"], index["step"])
     except (TypeError, KeyError, ValueError):
         return {}
-    return {UNNAMED_INDEX if name is None else str(name): values} if len(values) == metadata.num_rows else {}
+    name = UNNAMED_INDEX if name is None else str(name)
+    return {name: values} if len(values) == rows and name not in stored else {}
+
+
+def about_index(implied: Collection[str], index: bool | None) -> dict[str, str]:
+    return {
+        name: f"pandas' index {name!r} is evenly spaced, so it is not stored as a column. "
+        "Pass index=True to read it, or index=False to leave it out."
+        for name in implied
+        if index is None and name != UNNAMED_INDEX
+    }
+
+
+def unstored(index: range | None, partition: str | None, ranges: Sequence[range]) -> Piece:
+    """These rows of an evenly spaced index, or else of the column that a folder's name gives."""
+    if index is None:
+        return Piece(pa.array([partition], pa.large_string()), Dense("str"), sum(map(len, ranges)))
+    rows = np.concatenate([np.arange(part.start, part.stop) for part in ranges])
+    return Piece.of(index.start + index.step * rows, Dense("int64"))
+
+
+def holds_empty_lists(type_: pa.DataType) -> bool:
+    inner = type_
+    while pa.types.is_list(inner) or pa.types.is_large_list(inner):
+        inner = inner.value_type
+    return inner != type_ and pa.types.is_null(inner)
 
 
 def is_period(field: pa.Field) -> bool:

@@ -41,13 +41,6 @@ def _stored_schema(reader: Any) -> Any:
     return pq.ParquetSchema(reader.metadata)
 
 
-def _holds_empty_lists(type_: pa.DataType) -> bool:
-    inner = type_
-    while pa.types.is_list(inner) or pa.types.is_large_list(inner):
-        inner = inner.value_type
-    return inner != type_ and pa.types.is_null(inner)
-
-
 class StoredColumns:
     """Files that have the same columns share one of these, which for wide files is most of what is kept of them."""
 
@@ -80,7 +73,7 @@ class StoredColumns:
         self.count = len(counted)  # as the order counts them
         self.schema |= {name: type_ for name, type_ in partition_types.items() if name not in self.schema}
         self.periods = [field.name for field in self.fields if conventions.is_period(field)]
-        self.untyped = {field.name for field in self.fields if _holds_empty_lists(field.type)}
+        self.untyped = {field.name for field in self.fields if conventions.holds_empty_lists(field.type)}
         stored = reader and _stored_schema(reader)
         self.int96 = {n for n, leaves in self.leaves.items() if stored[leaves[0]].physical_type == "INT96"}
         dtypes = {n: item_of(t).dtype for n, t in self.schema.items() if n in self.paths and isinstance(t, ColumnType)}
@@ -153,10 +146,6 @@ def read_footer(
         [sum(weight_of(group.column(leaf)) for leaf in range(group.num_columns)) for group in groups],
         [leaf for leaf in columns.text_leaves if _is_coded([group.column(leaf) for group in groups])],
         set(filter(is_mostly_absent, columns.tensors)),
-        {
-            name: values
-            for name, values in conventions.range_index(reader.metadata).items()
-            if name not in columns.schema
-        },
+        conventions.range_index(reader.metadata.metadata, reader.metadata.num_rows, columns.schema),
         {name: size for name, size in sizes.items() if size},
     )

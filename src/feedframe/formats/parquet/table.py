@@ -38,12 +38,7 @@ class ParquetTable(Table):
             self.schema = self.schema | added
         self.decimals = footer.columns.decimals
         self.implied = footer.range_index.keys() - added
-        self.doubts = {
-            name: f"pandas' index {name!r} is evenly spaced, so it is not stored as a column. "
-            "Pass index=True to read it, or index=False to leave it out."
-            for name in self.implied
-            if index is None and name != conventions.UNNAMED_INDEX
-        } | {
+        self.doubts = conventions.about_index(self.implied, index) | {
             f"{name}.values": f"{name!r} holds Spark's vectors, and {name + '.values'!r} lacks the zeros of the sparse "
             f'ones. Read it as one column with schema_overrides={{{name!r}: ff.Sparse("float64", {size})}}.'
             for name, size in footer.sparse_vectors.items()
@@ -56,12 +51,7 @@ class ParquetTable(Table):
 
     def read(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> Iterator[tuple[str, Piece]]:
         for name in wanted.keys() - self._columns.paths.keys():
-            if (index := self._footer.range_index.get(name)) is not None:
-                rows = np.concatenate([np.arange(part.start, part.stop) for part in ranges])
-                yield name, Piece.of(index.start + index.step * rows, Dense("int64"))
-                continue
-            value = pa.array([self._partitions.get(name)], pa.large_string())
-            yield name, Piece(value, Dense("str"), sum(map(len, ranges)))
+            yield name, conventions.unstored(self._footer.range_index.get(name), self._partitions.get(name), ranges)
         stamps = [name for name in wanted if name in self._columns.int96]
         if names := [name for name in wanted if name in self._columns.paths and name not in stamps]:
             passed = 0
