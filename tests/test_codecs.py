@@ -141,7 +141,7 @@ def test_the_rest_of_a_cut_file_is_skipped_alike_in_every_order(codec):
 
 
 @pytest.mark.parametrize(
-    ("compress", "history"),
+    ("compress", "window"),
     [
         (gzip.compress, 0),
         (zstandard.compress, 70_000),
@@ -153,10 +153,11 @@ def test_the_rest_of_a_cut_file_is_skipped_alike_in_every_order(codec):
         (program("xz -T2 --x86 --delta --lzma2=dict=3MiB"), 3 << 20),
     ],
 )
-def test_the_window_is_that_which_the_writer_was_given(compress, history):
+def test_the_window_is_that_which_the_writer_was_given(compress, window):
     Path("a").write_bytes(compress(bytes(70_000)))
     stream = open_stream(LocalFile.at("a"))
-    assert len(stream.read(1 << 20)) == 70_000 and stream.history == history
+    assert len(stream.read(1 << 20)) == 70_000 and stream.window == window
+    assert stream.history == min(window, 280_000 if window == 800_000 else 70_000)
 
 
 def test_lanes_follow_the_largest_window_that_any_file_fills(cache_folder):

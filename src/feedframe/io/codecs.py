@@ -14,17 +14,21 @@ from feedframe.io import magic
 class Member(NamedTuple):
     decoder: Any  # with the methods of bz2.BZ2Decompressor
     error: Any  # what that raises
-    history: int = 0  # the bytes of output that it keeps, as the header states them. The order depends on this
+    # The order depends on these:
+    window: int = (
+        0  # the most bytes that it keeps of its output, as the header states them. gzip's are too few to count
+    )
+    cost: int = 1  # what it keeps for each byte of output, until that is full
 
 
 class Unreadable(Exception):
     """The member may be sound, but is not read."""
 
 
-def _within_limit(history: int) -> int:
-    if history > limits.WINDOW_BYTES.value:
-        raise Unreadable(f"its compression window, of {history:,} bytes, is {limits.WINDOW_BYTES.refusal}")
-    return history
+def _within_limit(window: int) -> int:
+    if window > limits.WINDOW_BYTES.value:
+        raise Unreadable(f"its compression window, of {window:,} bytes, is {limits.WINDOW_BYTES.refusal}")
+    return window
 
 
 def _deflate(head: bytes) -> Member | None:
@@ -40,7 +44,7 @@ def _bzip2(head: bytes) -> Member | None:
     import bz2
 
     level = re.match(rb"BZh([1-9])", head)
-    return level and Member(bz2.BZ2Decompressor(), OSError, 400_000 * int(level[1]))
+    return level and Member(bz2.BZ2Decompressor(), OSError, 400_000 * int(level[1]), 4)
 
 
 def _xz_dictionary(block: bytes) -> int:

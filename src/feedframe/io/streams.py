@@ -24,7 +24,7 @@ _HEADER_BYTES = 1 << 12  # so that a member's header is read in one piece
 class Stream(ABC):
     enterable = False  # whether positions are the file's own
     position = 0
-    history = 0  # the most output that any of its decoders so far may keep; 0 for gzip, which keeps little
+    window = history = 0  # the most bytes that any of its decoders so far might keep of its output, and that one did
 
     @property
     def stored_position(self) -> int:
@@ -90,7 +90,7 @@ class Inflated(_Converted):
     def __init__(self, file: File, on_damage: bytes | None = None, kind: str | None = "gzip") -> None:
         self._file, self._source, self._on_damage, self._kind = file, PlainStream(file), on_damage, kind
         self._member: Member | None = None
-        self._failed = False
+        self._failed, self._produced = False, 0
 
     def _next_head(self, portion: int) -> bytes:
         """What follows the member that has ended."""
@@ -118,7 +118,7 @@ class Inflated(_Converted):
                     raise DataError(f"{self._file}: {reason}") from None
                 if self._member is None:
                     return self._fail("other bytes follow its end")
-                self.history = max(self.history, self._member.history)
+                self.window, self._produced = max(self.window, self._member.window), 0
             elif self._member.decoder.needs_input:
                 data = self._source.read(portion)
             decoder = self._member.decoder
@@ -128,6 +128,8 @@ class Inflated(_Converted):
             except self._member.error as error:
                 return self._fail(reason_of(error))
             if output:
+                self._produced += len(output)
+                self.history = max(self.history, min(self._member.window, self._member.cost * self._produced))
                 return output
             if starved and not decoder.eof:
                 return self._fail("it is cut short")
@@ -151,7 +153,8 @@ class Recoded(_Converted):
 
     def _produce(self, wanted: int) -> bytes:
         while True:
-            data, self.history = self._source.read(_SMALL_STEP).tobytes(), self._source.history
+            data = self._source.read(_SMALL_STEP).tobytes()
+            self.window, self.history = self._source.window, self._source.history
             try:
                 output = self._decoder.decode(data, final=not data).encode()
             except UnicodeError as error:

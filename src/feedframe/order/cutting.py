@@ -52,7 +52,7 @@ def decoder_room(size: int) -> int:
 
 
 def compressed_lanes(history: int, size: int) -> int:
-    """`history` is the most output that the decoder of any file keeps: its window, or all of a smaller file."""
+    """`history` is the most that the decoder of any file keeps: its window, or less if the file does not fill that."""
     return max(1, min(MOST_LANES, decoder_room(size) // max(1, decoder_bytes(history))))
 
 

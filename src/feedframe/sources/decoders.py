@@ -24,12 +24,12 @@ class Decoders:
     @contextmanager
     def watching(self, file: File) -> Iterator[Callable[[Stream], None]]:
         """Gives a function to call after each read. It waits while other threads' decoders leave no room."""
-        room, mine = 4 * decoder_room(self._size), 0  # no window is held meanwhile
+        room, mine = 2 * decoder_room(self._size), 0  # no window is held meanwhile
 
         def watch(stream: Stream) -> None:
             nonlocal mine
-            self.check(file, stream.history, stream.position)
-            if (wanted := decoder_bytes(stream.history)) > mine:
+            self.check(file, stream.history, stream.window)
+            if (wanted := decoder_bytes(stream.window)) > mine:
                 with self._freed:
                     self._freed.wait_for(lambda: mine or not self._taken or self._taken + wanted <= room)
                     self._taken, mine = self._taken + wanted - mine, wanted
@@ -41,11 +41,11 @@ class Decoders:
                 self._taken -= mine
                 self._freed.notify_all()
 
-    def check(self, file: File, history: int, content_bytes: int) -> None:
-        """Warns, once, of a decoder that is too large even alone."""
-        if min(history, content_bytes) > decoder_room(self._size) + _SPARE_BYTES and not self._has_warned:
+    def check(self, file: File, history: int, window: int) -> None:
+        """Warns, once, of a decoder that is too large even alone. It keeps `history`, and may come to keep `window`."""
+        if history > decoder_room(self._size) + _SPARE_BYTES and not self._has_warned:
             self._has_warned = True
             warn(
-                f"Reading takes up to {history >> 20:,} MiB more than the buffer: {file} was compressed with a window "
-                "of that size. Allow for that much memory, or compress it again with zstd's defaults."
+                f"Reading takes up to {window >> 20:,} MiB more than the buffer: {file} was compressed with so large a "
+                "window. Allow for that much memory, or compress it again with zstd's defaults."
             )

@@ -102,8 +102,8 @@ def build_index(
         indexes: list[Any] = [found or index_file(number, True) for number, found in enumerate(first_try)]
     continues = [(np.arange(len(index.rows)) > 0) & (not index.enterable) for index in indexes]
     for file, index in zip(files, indexes):
-        decoders.check(file, index.history, int(index.offsets[-1]))
-    history = max(min(index.history, int(index.offsets[-1])) for index in indexes)
+        decoders.check(file, index.history, index.history)
+    history = max(index.history for index in indexes)
     table = BlockTable(
         np.concatenate([index.rows for index in indexes]),
         np.concatenate([np.diff(index.offsets) for index in indexes]),
