@@ -88,7 +88,9 @@ def test_tokens_that_start_like_a_signature_are_tokens(start):
         assert values("a", "uint16").tobytes() == data
 
 
-@pytest.mark.parametrize(("signature", "version", "dtype"), [(20240520, 1, "uint16"), (20240801, 7, "uint32")])
+@pytest.mark.parametrize(
+    ("signature", "version", "dtype"), [(20240520, 1, "uint16"), (20240520, 1, "uint32"), (20240801, 7, "uint32")]
+)
 def test_the_shards_of_llm_c(signature, version, dtype):
     header = np.array([signature, version, len(TOKENS)] + [0] * 253, "int32")
     Path("a").write_bytes(data := header.tobytes() + TOKENS.astype(dtype).tobytes())

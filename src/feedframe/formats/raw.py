@@ -25,7 +25,7 @@ from feedframe.schema import Unsupported
 from feedframe.sources.tables import TableFiles
 
 _PROBE_BYTES = 1 << 12
-_LLM_C = {(20240520, 1): "uint16", (20240801, 7): "uint32"}  # by the first two numbers of the header
+_LLM_C = {20240520: 2, 20240801: 4}  # the usual bytes in a token, by the first number of the header
 _LLM_C_BYTES = 1024
 _OTHERS = {
     rb"\x89PNG\r\n|\xff\xd8\xff[\xe0\xe1]..(JFIF|Exif)": "an image. Use read_images",
@@ -65,12 +65,15 @@ def _other_format(head: bytes, dtype: np.dtype[Any]) -> str | None:
 
 def _check_header(file: File, dtype: np.dtype[Any], offset: int | None) -> None:
     head = file.read(0, _PROBE_BYTES).tobytes()
-    signature, version, tokens = struct.unpack("<3I", head[:12].ljust(12))
-    if (stored := _LLM_C.get((signature, version))) and offset != 0:
-        if offset != _LLM_C_BYTES or dtype.itemsize != np.dtype(stored).itemsize:
-            raise DataError(f'{file} is a token shard of llm.c. Pass dtype="{stored}", offset={_LLM_C_BYTES}.')
-        if file.size != _LLM_C_BYTES + tokens * dtype.itemsize:
+    signature, _, tokens = struct.unpack("<3I", head[:12].ljust(12))
+    if signature in _LLM_C and offset != 0:
+        # Its forks write wider tokens under the same signature.
+        if not (widths := [width for width in (_LLM_C[signature], 4) if file.size == _LLM_C_BYTES + tokens * width]):
             raise DataError(f"{file} does not have the {tokens:,} tokens that its header states. Copy it again.")
+        if offset != _LLM_C_BYTES or dtype.itemsize != widths[0]:
+            raise DataError(
+                f'{file} is a token shard of llm.c. Pass dtype="uint{8 * widths[0]}", offset={_LLM_C_BYTES}.'
+            )
     if offset is None and (what := _other_format(head, dtype)):
         raise DataError(f"{file} is {what}. If it only looks so, pass offset=0.")
 
