@@ -218,6 +218,18 @@ def test_one_huge_batch_shuffles_well_and_uneven_rows_are_weighed():
         assert ff.read_arrow("b")._plan.source.block_table(1000, workers).rows[-99:].tolist() == [1] * 99
 
 
+def test_the_first_rows_need_only_the_first_files_and_errors_name_their_place():
+    for number in range(9):
+        pl.DataFrame({"n": ["1", "2", "x" if number == 5 else "3"]}).write_ipc(f"{number}.arrow")
+    frame = ff.read_arrow(".").with_index("row")
+    assert frame.collect()["row"].tolist() == list(range(27))
+    with pytest.raises(ff.DataError, match=r"5.arrow, row 2, column 'n'"):
+        ff.read_arrow(".", schema={"n": "int64"}).collect()
+    frame = ff.read_arrow(".")
+    Path("8.arrow").unlink()
+    assert frame.head(2).collect()["n"].tolist() == ["1", "2"]
+
+
 @pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
 def test_a_cut_file_is_never_just_shorter(new):
     write("a", pa.table({"x": range(6), "text": list("abcdef")}), new, rows=3)
@@ -263,6 +275,10 @@ def test_other_formats_and_bombs_are_refused(monkeypatch):
     ]:
         with pytest.raises(ff.DataError, match=said):
             read(path)
+    repeated = pa.DictionaryArray.from_arrays(np.zeros(101, "int8"), ["x" * 1000])
+    write("d", pa.table({"x": pa.ListArray.from_arrays([0, 1, 101], repeated)}))
+    with pytest.raises(ff.DataError, match=r"d: row 1, of 101,608 bytes.*FEEDFRAME_MAX_RECORD_BYTES"):
+        ff.read_arrow("d").collect()
 
 
 @pytest.fixture

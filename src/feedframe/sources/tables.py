@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -22,10 +23,10 @@ from feedframe.io.files import File, blaming, describe_files, fingerprint_files,
 from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable, join_blocks
 from feedframe.schema import ColumnType, Dense, Schema, Unsupported, choose_schema, item_of, with_dtype, without_default
-from feedframe.sources.contract import Traits
+from feedframe.sources.contract import Rows, Traits
 from feedframe.sources.decoded import DecodedSource, Read
 from feedframe.sources.holding import Piece
-from feedframe.workers import map_files
+from feedframe.workers import Workers, map_files
 
 _KEPT_BYTES = 16 << 20
 
@@ -47,6 +48,7 @@ class Table(ABC):
     decimals: Collection[str] = ()  # columns of text that are stored as numbers
     doubts: Mapping[str, str] = {}  # a warning for each column that may not be what its writer meant
     arrow_fields: Sequence[pa.Field] = ()  # that its columns come from
+    measures = False  # whether `blocks` may read all over the file
 
     @abstractmethod
     def blocks(self, size: int) -> BlockTable: ...
@@ -142,11 +144,25 @@ class TableFiles(DecodedSource):
         return f"{self._name}({describe_files(self.files)})"
 
     def find_blocks(self, size: int) -> BlockTable:
-        tables = []
-        for file, table in zip(self.files, self._parts):
-            with blaming(file, self._format):
-                tables += [table.blocks(size)] if table.rows else []
-        return join_blocks(tables)
+        def blocks_of(number: int) -> BlockTable:
+            with blaming(self.files[number], self._format):
+                return self._parts[number].blocks(size)
+
+        filled = [number for number, table in enumerate(self._parts) if table.rows]
+        return join_blocks(map_files(blocks_of, filled, remote=self.traits.remote and self._parts[0].measures))
+
+    def _of_files(self, numbers: slice) -> TableFiles:
+        part = copy.copy(self)
+        part.files, part._parts, part._tables = self.files[numbers], self._parts[numbers], {}
+        part._first_rows = offsets_of([table.rows for table in part._parts])
+        return part
+
+    def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
+        if size in self._tables or not self._parts[0].measures:
+            return super().stream(size, columns, most_bytes, workers)
+        # Ever more files at a time, so that the first rows do not wait until all are measured.
+        parts = (self._of_files(slice(2**n - 1, 2 ** (n + 1) - 1)) for n in range(len(self.files).bit_length()))
+        return (rows for part in parts for rows in DecodedSource.stream(part, size, columns, most_bytes, workers))
 
     def open(self, size: int) -> Read:
         # The order gives a wave of lanes half a window, or two lanes; and one wave ends as the next begins.

@@ -15,7 +15,7 @@ from feedframe.errors import DataError
 from feedframe.formats.arrow.nodes import Node, Nodes
 from feedframe.io.files import File
 
-STEP_ITEMS = 1 << 16  # measured at a time
+STEP_ITEMS = 1 << 15  # measured at a time
 _INLINE_BYTES = 12  # the longest text that lies in its view
 _GAP_BYTES = 64  # between texts that are still read as one
 
@@ -31,6 +31,12 @@ class Header(NamedTuple):
 class Dictionary(NamedTuple):
     values: pa.Array
     sizes: np.ndarray
+
+
+def check_size(file: File, what: str, nbytes: int) -> None:
+    """For what is read whole, and may take far more than it does in the file."""
+    if nbytes > limits.RECORD_BYTES.value:
+        raise DataError(f"{file}: {what}, of {nbytes:,} bytes, is {limits.RECORD_BYTES.refusal}")
 
 
 def _require(condition: object, what: str) -> None:
@@ -91,14 +97,10 @@ class Batch:
             data = self._stored(*self._header.buffers[buffer, :, None].copy())
             size, data = int.from_bytes(data[:8].tobytes(), "little", signed=True), data[8:]
             if size > 0:  # -1 is for one that was left as it is
-                self.check_inflated(size)
+                check_size(self._file, "a compressed batch", size)
                 data = np.frombuffer(pa.decompress(data, size, self._header.codec, memory_pool=ARROW_POOL), np.uint8)
             self._inflated[buffer] = data
         return self._inflated[buffer]
-
-    def check_inflated(self, nbytes: int) -> None:
-        if nbytes > limits.RECORD_BYTES.value:
-            raise DataError(f"{self._file}: a compressed batch, of {nbytes:,} bytes, is {limits.RECORD_BYTES.refusal}")
 
     def _bytes(self, buffer: int, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         if self._header.codec:
@@ -237,9 +239,7 @@ class Batch:
     def sizes(self, start: int, stop: int) -> np.ndarray:
         """The bytes that each of these rows takes once it is read."""
         bounds = np.arange(start, stop + 1)
-        sizes = sum((np.diff(self._before(root, bounds)) for root in self._nodes.roots), np.zeros(stop - start, int))
-        self._inflated.clear()
-        return sizes
+        return sum((np.diff(self._before(root, bounds)) for root in self._nodes.roots), np.zeros(stop - start, int))
 
     def _before(self, node: Node, bounds: np.ndarray) -> np.ndarray:
         """At each of these rising bounds between items, a running total of their bytes."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from feedframe import cache
 from feedframe.errors import DataError, warn
-from feedframe.formats.arrow.batch import Batch, Header
+from feedframe.formats.arrow.batch import Batch, Header, check_size
 from feedframe.formats.arrow.flat import Flat
 from feedframe.formats.arrow.nodes import Ids, Nodes
 from feedframe.io.files import File, FileObject, LocalFile, identify_files
@@ -91,10 +91,9 @@ class _Messages:
         if kind == _DICTIONARY:
             id_, is_delta = message.table(2).number(0, "q"), message.table(2).number(2, "B")
             nodes = nodes.dictionaries[id_]
-        batch = Batch(self._file, header, nodes)
-        nbytes = batch.stated_bytes()
+        nbytes = Batch(self._file, header, nodes).stated_bytes()
         if header.codec:
-            batch.check_inflated(nbytes)
+            check_size(self._file, "a compressed batch", nbytes)
         elif max(nbytes, header.rows) > 64 * (end - body) + (1 << 31):  # a column of nulls is only a count
             raise ValueError(f"the batch at byte {start:,} claims far more rows than it holds")
         if min(header.rows, header.nodes.min(initial=0), header.view_buffers.min(initial=0)) < 0:

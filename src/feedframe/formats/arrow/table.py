@@ -14,7 +14,7 @@ from feedframe.columns import arrow, fields, foreign
 from feedframe.columns.parts import offsets_of
 from feedframe.columns.rows import concat
 from feedframe.errors import BadRows, DataError
-from feedframe.formats.arrow.batch import STEP_ITEMS, Batch, Dictionary
+from feedframe.formats.arrow.batch import STEP_ITEMS, Batch, Dictionary, check_size
 from feedframe.formats.arrow.contents import RECORDS, Contents, header_of, remembered
 from feedframe.formats.parquet import conventions
 from feedframe.io.files import File, merged
@@ -52,6 +52,8 @@ class ArrowColumns:
 
 
 class ArrowTable(Table):
+    measures = True
+
     def __init__(
         self,
         file: File,
@@ -92,13 +94,14 @@ class ArrowTable(Table):
     def _dictionary(self, user: int, kept: Lru, id_: int) -> Dictionary:
         """As that message knows it, and with what is added later, which changes no index."""
         numbers, starts = self._versions[id_]
-        if not (version := int(np.searchsorted(starts, user))):  # a column of nulls needs none
-            return Dictionary(pa.nulls(0, self._nodes.dictionaries[id_].roots[0].type), np.zeros(0, np.int64))
+        if not (version := int(np.searchsorted(starts, user))):
+            raise ValueError("a batch comes before its dictionary")
         if not (found := kept.take(key := (id(self), id_, version))):
             low, high = np.searchsorted(numbers, [*starts[version - 1 : version + 1], len(self._messages)][:2])
             parts, (root,) = [self._open(n, kept) for n in numbers[low:high]], self._nodes.dictionaries[id_].roots
-            values = concat([part.read(root, np.array([0]), np.array([part.rows])) for part in parts])
-            found = Dictionary(values, np.concatenate([part.sizes(0, part.rows) for part in parts]))
+            sizes = np.concatenate([part.sizes(0, part.rows) for part in parts])
+            check_size(self._file, "a dictionary", sizes.sum())
+            found = Dictionary(concat([part.read(root, np.array([0]), np.array([part.rows])) for part in parts]), sizes)
         kept.keep(key, found, found.values.nbytes + found.sizes.nbytes + 1024)
         return found
 
@@ -107,12 +110,15 @@ class ArrowTable(Table):
 
         def measure(place: int) -> Iterator[np.ndarray]:
             batch = self._open(self._batches[place], kept)
-            return (batch.sizes(at, min(batch.rows, at + STEP_ITEMS)) for at in range(0, batch.rows, STEP_ITEMS))
+            for start in range(0, batch.rows, STEP_ITEMS):
+                sizes = batch.sizes(start, min(batch.rows, start + STEP_ITEMS))
+                check_size(self._file, f"row {self._firsts[place] + start + sizes.argmax()}", sizes.max())
+                yield sizes
 
         def build() -> bytes:
             table = arrow_blocks(
                 self._messages[self._batches][["rows", "bytes", "is_compressed"]].tolist(),
-                len(self._columns.places),
+                sum(not node.children for node in self._nodes.all),
                 size,
                 measure,
                 varies=bool(kinds & {"text", "list"}),
@@ -125,7 +131,7 @@ class ArrowTable(Table):
     def _by_batch(self, ranges: list[range]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each message that has some of these rows, with their starts and counts in it."""
         starts, stops = np.array([(part.start, part.stop) for part in merged(ranges)]).T
-        places = map(range, self._firsts.searchsorted(starts, "right") - 1, self._firsts.searchsorted(stops))
+        places = map(range, np.digitize(starts, self._firsts) - 1, np.digitize(stops - 1, self._firsts))
         parts = ((place, number) for number, some in enumerate(places) for place in some)
         for place, group in itertools.groupby(parts, key=lambda part: part[0]):
             mine, (first, end) = [number for _, number in group], self._firsts[place : place + 2]
