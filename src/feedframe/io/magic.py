@@ -46,7 +46,7 @@ EXPLANATIONS = {
     "npy": "a NumPy array. Use read_numpy",
     "zip": "a zip archive. Use read_numpy for .npz, save a spreadsheet as CSV, and unpack anything else",
     "image": "an image. Use read_images",
-    "json": "JSON. Read it with Polars or DuckDB, and pass the result to from_arrow",
+    "json": "JSON. Use read_json",
     "lfs": "a Git LFS pointer, which is text standing in for the data. Run `git lfs pull`",
     **{
         name: f"compressed with {name}, which only CSV, JSON, text and TFRecord files may be, and only once. Unpack it"
