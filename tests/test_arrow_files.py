@@ -89,9 +89,9 @@ def check(path, expected):
     assert rows_of(frame) == (rows := rows_of(expected))
     with Workers(1) as workers:
         source, names = frame._plan.source, frame.columns
-        table = source.block_table(300, workers)
+        table = source.block_table(100, workers)
         blocks = np.flatnonzero(np.arange(len(table)) % 3 != 1)
-        window = source.reader(300, names, workers)(blocks)
+        window = source.reader(100, names, workers)(blocks)
     taken = window.take(np.arange(window.count), names, None)
     found = pa.table({name: as_arrow(taken[name]) for name in names}).to_pylist()
     assert found == [rows[i] for block in blocks for i in range(*table.first_rows[block : block + 2])]

@@ -98,7 +98,7 @@ def _measured_blocks(sizes: Iterable[np.ndarray], size: int) -> tuple[np.ndarray
 
 def arrow_blocks(
     batches: Iterable[tuple[int, int, bool]],
-    columns: int,
+    buffers: int,
     size: int,
     measure: Callable[[int], Iterable[np.ndarray]],
     *,
@@ -110,7 +110,7 @@ def arrow_blocks(
     That costs reads. So it is done only for a large batch whose rows may differ (`varies`), and where they may take
     far more than is stated, because they point to the same values (`shares`).
     """
-    step = size * min(8, 1 + columns // 4)  # each column of a block is a read of its own
+    step = size * min(8, max(1, buffers // 2))  # each buffer of a block is a read, and in a store a request
     cuts: list[tuple[Any, Any]] = []
     for number, (rows, nbytes, is_compressed) in enumerate(batches):
         weight = nbytes + ROW_OVERHEAD * rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Contents(NamedTuple):
     headers: list[Header] | None = None  # of the messages, where the file has none of Arrow's
 
 
-def remembered(file: File, what: Any, build: Any) -> bytes:
+def remembered(file: File, what: object, build: Callable[[], bytes]) -> bytes:
     """For what takes reads all over the file."""
     is_small = isinstance(file, LocalFile) and file.size < _LEAST_CACHED_BYTES
     return build() if is_small or not (key := identify_files([file], what)) else cache.cached(f"arrow-{key}", build)

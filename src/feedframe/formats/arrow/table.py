@@ -118,7 +118,7 @@ class ArrowTable(Table):
         def build() -> bytes:
             table = arrow_blocks(
                 self._messages[self._batches][["rows", "bytes", "is_compressed"]].tolist(),
-                sum(not node.children for node in self._nodes.all),
+                self._nodes.buffers,
                 size,
                 measure,
                 varies=bool(kinds & {"text", "list"}),
