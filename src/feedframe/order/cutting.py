@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,21 @@ def record_blocks(pieces: Iterable[tuple[np.ndarray, int]], size: int) -> tuple[
     return np.concatenate([*offsets, [end]]), np.diff(np.concatenate([*first_records, [records]]))
 
 
+def decoder_bytes(history: int) -> int:
+    """What a decoder of zstd, bzip2 or xz takes, with its input. gzip has no `history`, and is not counted."""
+    return history + (1 << 20) if history else 0
+
+
+def decoder_room(size: int) -> int:
+    """What the decoders of a wave may take: half a window, and a third of what Bounded allows beside the buffer."""
+    return 512 * size + (32 << 20)
+
+
+def compressed_lanes(history: int, size: int) -> int:
+    """`history` is the most that the decoder of any file keeps: its window, or less if the file does not fill that."""
+    return max(1, min(MOST_LANES, decoder_room(size) // max(1, decoder_bytes(history))))
+
+
 def chunked_blocks(rows: int, row_bytes: int, chunk_rows: Sequence[int], size: int) -> BlockTable:
     """Whole chunks, so that each is inflated once. `chunk_rows` has an item for each array."""
     common, largest = math.lcm(*chunk_rows), max(chunk_rows, default=1)
@@ -65,3 +81,46 @@ def parquet_blocks(groups: Iterable[tuple[int, int]], columns: int, size: int) -
             lanes = min(MOST_LANES, max(2, 512 * size // min(nbytes + 1, _PARQUET_PAGE_BYTES * columns)))
             tables.append(as_one_run(even_blocks(rows, nbytes / rows, 8 * size), lanes))
     return join_blocks(tables)
+
+
+def _measured_blocks(sizes: Iterable[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and bytes, from the bytes of each row."""
+
+    def as_records() -> Iterator[tuple[np.ndarray, int]]:
+        end = 0
+        for some in sizes:
+            ends = end + np.cumsum(weights := some + ROW_OVERHEAD)
+            yield ends - weights, (end := int(ends[-1]))
+
+    offsets, rows = record_blocks(as_records(), size)
+    return rows, np.diff(offsets) - ROW_OVERHEAD * rows
+
+
+def arrow_blocks(
+    batches: Iterable[tuple[int, int, bool]],
+    buffers: int,
+    size: int,
+    measure: Callable[[int], Iterable[np.ndarray]],
+    *,
+    varies: bool,
+    shares: bool,
+) -> BlockTable:
+    """Record batches, as (rows, bytes, whether compressed), cut and joined. `measure` gives the bytes of one's rows.
+
+    That costs reads. So it is done only for a large batch whose rows may differ (`varies`), and where they may take
+    far more than is stated, because they point to the same values (`shares`).
+    """
+    step = size * min(8, max(1, buffers // 2))  # each buffer of a block is a read, and in a store a request
+    cuts: list[tuple[Any, Any]] = []
+    for number, (rows, nbytes, is_compressed) in enumerate(batches):
+        weight = nbytes + ROW_OVERHEAD * rows
+        if shares or (varies and not is_compressed and weight > 64 * size):
+            # Any part of a compressed batch costs as much as all of it.
+            cuts.append(_measured_blocks(measure(number), max(step, 2 * weight * is_compressed)))
+        elif is_compressed or weight <= step:
+            cuts.append(([rows], [nbytes]))
+        else:
+            cuts.append(((even := even_blocks(rows, nbytes / rows, step)).rows, even.nbytes))
+    table = BlockTable(*map(np.concatenate, zip(*cuts)))
+    firsts = np.flatnonzero(np.diff((np.cumsum(table.weights()) - table.weights()) // step, prepend=-1))
+    return BlockTable(np.add.reduceat(table.rows, firsts), np.add.reduceat(table.nbytes, firsts))
