@@ -3,16 +3,20 @@
 In that code, `n` is how many times over to read the data, and `many(path)` lists a path that often.
 """
 
+import bz2
 import gzip
 import json
+import lzma
 import zlib
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import zstandard
 from PIL import Image
 
 import feedframe as ff
@@ -88,6 +92,29 @@ def csv_gzip_of_one_line_repeated():
     return "ff.read_csv(many('a.csv.gz'))"
 
 
+def long_lines(mib):
+    return b"a,b\n" + (b"1," + b"word" * 255 + b"w\n") * 1024 * mib
+
+
+@case(256)
+def csv_zstd_files_that_fill_their_windows():
+    Path("a").write_bytes(zstandard.compress(long_lines(3)))
+    return "ff.read_csv(many('a') * 7, schema={'a': 'int64'})"
+
+
+@case(256)
+def csv_xz_files_that_fill_their_dictionaries():
+    Path("a").write_bytes(lzma.compress(long_lines(9)))
+    return "ff.read_csv(many('a') * 2, schema={'a': 'int64'})"
+
+
+@case(256)
+def tfrecord_bz2_files_that_fill_their_blocks():
+    ff.from_arrays({"x": [bytes(range(256)) * 4] * 900}).write_tfrecord("t")
+    Path("a").write_bytes(bz2.compress(Path("t").read_bytes()))
+    return "ff.read_tfrecord(many('a') * 4)"
+
+
 @case(256)
 def csv_mostly_absent():
     Path("a.csv").write_text(",".join(f"c{n}" for n in range(200)) + "\n" + ("1" + "," * 199 + "\n") * 8000)
@@ -126,6 +153,37 @@ def parquet_columns_that_most_files_lack():
 def parquet_wide_footers():
     pq.write_table(pa.table({f"c{number}": [1.0, 2.0] for number in range(400)}), "a")
     return "ff.read_parquet(many('a') * 40).select('c7')"
+
+
+def write_one_batch(**columns):
+    with pa.ipc.new_file("a", (table := pa.table(columns)).schema) as writer:
+        writer.write_table(table)
+    return "ff.read_arrow(many('a'))"
+
+
+@case(256)
+def arrow_one_huge_batch():
+    write_one_batch(x=pa.FixedSizeListArray.from_arrays(np.ones(20_000_000), 200), text=["word" * 9] * 100_000)
+    return "ff.read_arrow('a').limit(10_000 * n)"
+
+
+@case(2)
+def arrow_skewed():
+    lists = skewed_lists()
+    return write_one_batch(ids=pa.LargeListArray.from_arrays(lists.offsets, lists.values))
+
+
+@case()
+def arrow_views_and_dictionaries_of_repeated_text():
+    text = pl.from_arrow(prompts(40)).cast(str).gather(np.arange(1500) % 40)
+    pl.DataFrame({"view": text, "kind": text.cast(pl.Categorical)}).write_ipc("a")
+    return "ff.read_arrow(many('a'))"
+
+
+@case(4096)
+def raw_single_tokens():
+    np.ones(700_000, ">u2").tofile("a")
+    return "ff.read_raw(many('a'), '>u2')"
 
 
 @case(64)

@@ -1,7 +1,9 @@
 """The same table in every kind of source: `id` counts the rows, and `x` is half of it."""
 
+import bz2
 import gzip
 import json
+import lzma
 import zlib
 
 import h5py
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import zstandard
 from wire import write_examples
 
 import feedframe as ff
@@ -66,6 +69,21 @@ def _parquet(folder, group_rows):
     return lambda folder: ff.read_parquet(folder).drop("note")
 
 
+def _arrow(folder, new_writer, batch_rows, **options):
+    for number, ids in enumerate(PARTS):
+        rows = pa.table({**table(ids), "note": pa.array([f"{i:20}" for i in ids], pa.string_view())})
+        with new_writer(folder / f"{number}.arrow", rows.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(rows, batch_rows)
+    return lambda folder: ff.read_arrow(folder).drop("note")
+
+
+def _raw(folder):
+    for number, ids in enumerate(PARTS):
+        ids.astype(">i8").tofile(folder / f"{number:02}.bin")
+    value = ff.col("value")
+    return lambda folder: ff.read_raw(f"{folder}/{{00..06}}.bin", ">i8").select(id=value, x=(value / 2).cast("float32"))
+
+
 def _numpy(folder, save):
     for number, ids in enumerate(PARTS):
         with (folder / str(number)).open("wb") as file:
@@ -115,8 +133,10 @@ SOURCES = {
     "tfrecord": lambda folder: _tfrecord(folder, [bytes]),
     "tfrecord-gzip": lambda folder: _tfrecord(folder, [gzip.compress]),
     "tfrecord-mixed": lambda folder: _tfrecord(folder, [bytes, gzip.compress, zlib.compress]),
+    "tfrecord-codecs": lambda folder: _tfrecord(folder, [lzma.compress, bz2.compress, zstandard.compress, bytes]),
     "csv": lambda folder: _csv(folder, bytes),
     "csv-gzip": lambda folder: _csv(folder, gzip.compress),
+    "csv-zstd": lambda folder: _csv(folder, zstandard.compress),
     "arrays": lambda _: lambda _: ff.from_arrays(table(np.arange(ROWS))),
     "pandas": lambda _: lambda _: ff.from_pandas(pd.DataFrame(table(np.arange(ROWS)))),
     "arrow": lambda _: lambda _: ff.from_arrow(pa.concat_tables(pa.table(table(ids)) for ids in PARTS)),
@@ -124,6 +144,9 @@ SOURCES = {
     "concat": _concat,
     "parquet": lambda folder: _parquet(folder, 20),
     "parquet-large-groups": lambda folder: _parquet(folder, 600),
+    "arrow-file": lambda folder: _arrow(folder, pa.ipc.new_file, None),
+    "arrow-stream-compressed": lambda folder: _arrow(folder, pa.ipc.new_stream, 50, compression="lz4"),
+    "raw": _raw,
     "npy": lambda folder: _numpy(folder, lambda file, t: np.save(file, np.rec.fromarrays(t.values(), names=list(t)))),
     "npz": lambda folder: _numpy(folder, lambda file, t: np.savez(file, **t)),
     "npz-compressed": lambda folder: _numpy(folder, lambda file, t: np.savez_compressed(file, **t)),

@@ -231,3 +231,19 @@ def test_converting_a_tfds_dataset_can_keep_its_images_encoded(run):
     assert ff.read_parquet("kept.parquet").to_arrow() == ff.read_tfds(folder, "train", decode_images=False).to_arrow()
     with warnings.catch_warnings(action="error"), pytest.raises(ff.FeedframeWarning, match="--images bytes"):
         run("convert", folder, "pixels.parquet", "--key", "train")
+
+
+def test_arrow_raw_zstd_and_braces(run):
+    import datasets
+    import zstandard
+
+    datasets.Dataset.from_dict({"n": [1, 2, 3]}).save_to_disk("saved")
+    np.arange(6, dtype="uint16").tofile("a.bin")
+    for number in range(2):
+        with zstandard.open(f"{number}.csv.zst", "w") as file:
+            file.write("n\n1\n")
+    assert "ff.read_arrow('saved')" in run("inspect", "saved")
+    assert "zstd" in run("inspect", "{0..1}.csv.zst").replace("csv.zst", "")
+    assert "-o dtype=" in run("inspect", "a.bin", "--format", "raw", status=2)
+    run("convert", "a.bin", "a.parquet", "--format", "raw", "-o", "dtype=uint16", "-o", "shape=(3,)")
+    assert ff.read_parquet("a.parquet").collect()["value"].tolist() == [[0, 1, 2], [3, 4, 5]]

@@ -22,7 +22,7 @@ def orders(frame):
     return [row for loader in loaders for row in flat(ids_of(loader))[::333]]
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize("kind", json.loads((RELEASED / "orders-1.json").read_text()))  # later sources are in `pins`
 def test_the_order_for_a_seed(tmp_path, kind):
     assert orders(SOURCES[kind](tmp_path)(tmp_path)) == json.loads((RELEASED / "orders-1.json").read_text())[kind]
 

@@ -30,12 +30,14 @@ __all__ = [
     "from_source",
     "lit",
     "pivots",
+    "read_arrow",
     "read_csv",
     "read_files",
     "read_hdf",
     "read_images",
     "read_numpy",
     "read_parquet",
+    "read_raw",
     "read_tfds",
     "read_tfrecord",
     "sparse",
@@ -52,6 +54,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.expr.functions import apply
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+    from feedframe.formats.arrow import read_arrow
     from feedframe.formats.concat import concat
     from feedframe.formats.csv import read_csv
     from feedframe.formats.custom import Source, from_source
@@ -59,6 +62,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.hdf5 import read_hdf
     from feedframe.formats.numpy import read_numpy
     from feedframe.formats.parquet import read_parquet
+    from feedframe.formats.raw import read_raw
     from feedframe.formats.tfds import read_tfds
     from feedframe.formats.tfrecord import read_tfrecord
     from feedframe.frame import Frame
@@ -72,6 +76,7 @@ else:
         "expr.functions": "apply",
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",
+        "formats.arrow": "read_arrow",
         "formats.concat": "concat",
         "formats.csv": "read_csv",
         "formats.custom": "Source from_source",
@@ -79,6 +84,7 @@ else:
         "formats.hdf5": "read_hdf",
         "formats.numpy": "read_numpy",
         "formats.parquet": "read_parquet",
+        "formats.raw": "read_raw",
         "formats.tfds": "read_tfds",
         "formats.tfrecord": "read_tfrecord",
         "frame": "Frame",

@@ -72,7 +72,8 @@ _GERMAN = {"delimiter": ";", "decimal_comma": True, "thousands": ".", "null_valu
 _NUMBER_IN_PATH = col("path").str.slice(-9, -4).cast("int64")
 _AS_THEY_ARE = {
     ff.read_tfrecord: "tfrecord tfrecord-gzip tfrecord-zlib tfrecord-mixed tfrecord-many-gzip",
-    ff.read_csv: "csv csv-gzip csv-bom",
+    ff.read_csv: "csv csv-gzip csv-bom csv-zstd csv-bz2 csv-xz",
+    ff.read_arrow: "arrow-lists arrow-small-batches arrow-shared-text arrow-compressed arrow-compressed-shared-text",
     ff.read_parquet: "parquet-text parquet-dictionary parquet-no-statistics parquet-lists parquet-hive",
     ff.read_numpy: "npy-records npz npz-compressed npz-mixed-column-major",
     ff.read_hdf: """hdf5 hdf5-chunked hdf5-gzip hdf5-gzip-odd-chunks hdf5-gzip-coprime-chunks hdf5-variable
@@ -102,6 +103,8 @@ FRAMES = {
         for name in ("parquet-types", "parquet-types-large-groups", "parquet-int96")
     },
     "parquet-some-columns": _read(ff.read_parquet, "parquet-types", schema={"id": "int64"}),
+    "arrow-types": _with_id(_read(ff.read_arrow, "arrow-types"), col("id")),
+    "raw": _with_id(_read(ff.read_raw, "raw", dtype=">u2", shape=20), col("value").get(0)),
     "npy": _with_id(_read(ff.read_numpy, "npy"), col("value").get(0)),
     "npy-column-major": _with_id(_read(ff.read_numpy, "npy-column-major"), col("value").get(0)),
     "npz-some-keys": _read(ff.read_numpy, "npz", keys=["v", "id"]),

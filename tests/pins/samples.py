@@ -1,6 +1,8 @@
 """How the inputs in `released/samples-*.tar.xz` were made. Their bytes depend on a library, so tests never run this."""
 
+import bz2
 import decimal
+import lzma
 import tempfile
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import zstandard
 from genomes import write_vcf
 
 from feedframe.dna import DNARecordsWriter
@@ -60,6 +63,36 @@ def _parquet(columns, group_rows, *, parts=FILLED, name="{}.parquet", **options)
 
 def _vast_group(folder):
     pq.write_table(pa.table({"id": np.zeros(4_000_000, np.int64)}), folder / "0.parquet", 4_000_000)
+
+
+def _arrow(columns, batch_rows, new=pa.ipc.new_file, **options):
+    def write(folder):
+        for number, ids in enumerate(FILLED):
+            table = pa.table({"id": ids, **columns(ids)})
+            with new(folder / f"{number}.arrow", table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+                writer.write_table(table, batch_rows)
+
+    return write
+
+
+def _shared_text(ids):
+    return {"view": pa.array(_texts(ids), pa.string_view()), "coded": pa.array(_texts(ids)).dictionary_encode()}
+
+
+def _raw(folder):
+    for number, ids in enumerate(FILLED):
+        np.repeat(ids, 20).astype(">u2").tofile(folder / f"{number}.bin")
+
+
+def _compressed_csv(compress, files, width):
+    """More files than there are lanes."""
+
+    def write(folder):
+        for number in range(files):
+            rows = "".join(f"{number * 300 + i},{'n' * (width + scatter(i, 90))}\n" for i in range(300))
+            (folder / f"{number:02}.csv").write_bytes(compress(f"id,note\n{rows}".encode()))
+
+    return write
 
 
 def _arrays(ids):
@@ -132,6 +165,16 @@ SAMPLES = {
     "parquet-lists": _parquet(lambda ids: {"items": _lists(ids), "words": [[t, t] for t in _texts(ids)]}, 5000),
     "parquet-hive": _parquet(_text, 900, name="year=202{1}/site=s{0}/part.parquet"),
     "parquet-vast-group": _vast_group,
+    "arrow-types": _arrow(_every_type, None),
+    "arrow-lists": _arrow(lambda ids: {"items": _lists(ids), "text": _texts(ids)}, 4000),
+    "arrow-small-batches": _arrow(_text, 9, pa.ipc.new_stream),
+    "arrow-shared-text": _arrow(_shared_text, 5000),
+    "arrow-compressed": _arrow(_text, 900, compression="zstd"),
+    "arrow-compressed-shared-text": _arrow(_shared_text, 900, compression="lz4"),
+    "raw": _raw,
+    "csv-zstd": _compressed_csv(zstandard.compress, 40, 300),
+    "csv-bz2": _compressed_csv(bz2.compress, 40, 300),
+    "csv-xz": _compressed_csv(lzma.compress, 40, 300),
     "npz": _npz(np.savez),
     "npz-compressed": _npz(np.savez_compressed),
     "npz-mixed-column-major": _npz(np.savez_compressed, np.savez, order="F"),

@@ -98,7 +98,7 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
     store, folder = store_of(paths[0].rstrip("/"), storage_options)
     if not store.file(folder):
         if store.file(f"{folder}/dataset_info.json") or store.file(f"{folder}/.config/metadata.json"):
-            return "tfds"
+            return "arrow" if store.file(f"{folder}/state.json") or store.matching(f"{folder}/*.arrow") else "tfds"
         if store.below(f"{folder}/meta/vkeys"):
             return "dnarecords"
     files = [file for file in find_files(paths, storage_options) if file.size]
@@ -129,6 +129,8 @@ def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None
     for name in options:
         if name not in known:
             raise SchemaError(f"{format_} takes no option {name!r}. Its options are {listing(known, 30) or 'none'}.")
+    if format_ == "raw" and "dtype" not in options:
+        raise SchemaError("A raw array does not say what it holds. Add an option such as -o dtype=uint16.")
     try:
         frame = read(where, **options)
     except OtherRecords as other:

@@ -14,6 +14,7 @@ from feedframe.errors import printable
 from feedframe.execute.preparing import prepare
 from feedframe.frame import Frame
 from feedframe.io import magic
+from feedframe.io.codecs import CODECS
 from feedframe.io.files import File, spread_sample
 from feedframe.order import shuffle
 from feedframe.order.blocks import DEFAULT_BUFFER, block_size, window_bytes
@@ -31,8 +32,10 @@ def _size(count: float) -> str:
 def _compression(format_: str, files: list[File]) -> str:
     sampled = [files[number] for number in spread_sample(len(files), 64) if files[number].size]
     heads = [file.read(0, magic.HEAD_BYTES).tobytes() for file in sampled]
-    kinds = Counter(kind if (kind := magic.kind_of_content(head)) in ("gzip", "zlib") else "none" for head in heads)
-    if (set(kinds) == {"none"} and format_ in ("parquet", "hdf5", "images")) or (heads[:1] and heads[0][:2] == b"PK"):
+    kinds = Counter(kind if (kind := magic.kind_of_content(head) or "") in CODECS else "none" for head in heads)
+    if (set(kinds) == {"none"} and format_ in ("parquet", "arrow", "hdf5", "images")) or (
+        heads[:1] and heads[0][:2] == b"PK"
+    ):
         return "the format's own"
     return " and ".join(kinds) or "none"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,14 @@ from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, describe_fault
 from feedframe.expr.context import Occasion
 from feedframe.io.files import describe_files, identify_files
-from feedframe.io.streams import STREAM_STATE_BYTES
+from feedframe.io.streams import STREAM_STATE_BYTES, Stream
 from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import record_blocks
 from feedframe.schema import Schema
 from feedframe.sources.containers import Container, Origins, Records
 from feedframe.sources.contract import BlockSource, Load, Locator, Rows, Traits
+from feedframe.sources.decoders import Decoders
 from feedframe.sources.index import FileIndex, Index, build_index
 from feedframe.sources.reads import growing, read_tasks
 from feedframe.workers import Workers
@@ -78,16 +80,18 @@ class RecordSource(BlockSource):
 
     def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         sizes = growing(most_bytes // 4)  # tiny records take several times their size in offsets
+        decoders = Decoders(size)
         for file in range(len(self.container.files)):
-            pieces = self.container.scan(file, sizes)
+            pieces = self.container.scan(file, sizes, stream := self.container.open(file))
             while True:
                 with workers.clock.timing("read"):
                     piece = next(pieces, None)
                 if piece is None:
                     break
+                decoders.check(self.container.files[file], stream.history, stream.window)
                 yield _RecordRows(self, piece)
 
-    def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[int], None]) -> FileIndex:
+    def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[Stream], None]) -> FileIndex:
         stream, piece_bytes = self.container.open(file), _SCAN_BYTES
         if self.traits.remote:  # many files are read at once, each in as large requests as the buffer allows
             piece_bytes = min(max(64 * size, _SCAN_BYTES // 2), 8 * _SCAN_BYTES)
@@ -101,7 +105,7 @@ class RecordSource(BlockSource):
                     except BadRows as bad:
                         raise DataError(describe_fault(piece.locate(piece.first_damaged), bad.faults[0])) from None
                 shift = piece.origins.shifts[0]
-                advance(stream.stored_position)
+                advance(stream)
                 yield piece.starts + shift, int(piece.ends[-1]) + shift
 
         with reusing_memory(4 * piece_bytes):
@@ -117,6 +121,7 @@ class RecordSource(BlockSource):
                 container.files,
                 lambda file: (self._name, container.key(file), container.footer, skips, size),
                 lambda file, advance: self._index_file(file, size, workers, advance),
+                size,
                 workers,
             )
         return self._indexes[size]
@@ -146,9 +151,7 @@ class _RecordRows(Rows):
 class _RecordReader:
     def __init__(self, source: RecordSource, index: Index, workers: Workers) -> None:
         self._source, self._index, self._workers = source, index, workers
-        self._streams = Lru(
-            2 * index.table.lanes * STREAM_STATE_BYTES
-        )  # by file. One wave of lanes ends as the next begins
+        self._streams = Lru(index.open_streams * STREAM_STATE_BYTES)  # by file
 
     def load(self, blocks: np.ndarray) -> Rows:
         container, index, table = self._source.container, self._index, self._index.table
@@ -157,10 +160,12 @@ class _RecordReader:
         data = empty((bounds[-1],), np.uint8)
         starts, ends = empty((2, positions[-1]), np.int64)
 
-        def read(task: slice) -> None:
+        def read(turn: set[int], task: slice) -> None:
             edges = [task.start, *(task.start + 1 + np.flatnonzero(np.diff(files[task]))).tolist(), task.stop]
             for first, last in itertools.pairwise(edges):
                 file, rows = int(files[first]), slice(positions[first], positions[last])
+                if file not in turn:
+                    continue
                 self._read(file, blocks[first:last], data[bounds[first] : bounds[last]])
                 found_starts, found_ends, _, _ = container.find_records(file, data, bounds[first : last + 1], True)
                 if len(found_starts) != rows.stop - rows.start:
@@ -168,7 +173,9 @@ class _RecordReader:
                 starts[rows], ends[rows] = found_starts, found_ends
 
         with self._workers.for_io(remote=self._source.traits.remote) as workers:
-            workers.map(read, read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18)))
+            tasks = read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18))
+            for turn in index.turns(blocks, files):
+                workers.map(partial(read, turn), tasks)
         records = table.first_rows[blocks] - table.first_rows[index.first_blocks[files]]
         origins = Origins(positions[:-1], files, records, index.offsets[blocks] - bounds[:-1])
         return _RecordRows(self._source, Records(container, data, starts, ends, origins))
