@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import html
 import itertools
+import textwrap
+from collections.abc import Sequence
 
 from feedframe import display
 from feedframe.errors import FeedframeError, listing, printable
@@ -55,3 +57,15 @@ def explanation(plan: Plan) -> str:
             read |= plan.upto(number).inputs(step.condition.inputs)[0]
     first = f"{plan.source}, reading {len(read)} of {len(plan.source.schema)} columns: {listing(read)}"
     return "\n".join(map(printable, [first, *map(repr, plan.steps[1:])]))
+
+
+def mixture_explanation(plans: Sequence[Plan], shares: Sequence[int], sizes: Sequence[int]) -> str:
+    """`sizes` are the frames' rows, where they have a share."""
+    lines = [f"mix, {sum(shares):,} rows an epoch"]
+    for number, (plan, share, size) in enumerate(zip(plans, shares, sizes)):
+        taken = "no rows"
+        if share:
+            times = f"{share / size:.3g}" if share < 100 * size else f"{share / size:,.0f}"
+            taken = f"{share:,} rows an epoch ({100 * share / sum(shares):.3g}%), {times} times its {size:,}"
+        lines += [f"frame {number}: {taken}", textwrap.indent(explanation(plan), "  ")]
+    return "\n".join(lines)

@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from feedframe.digest import digest
-from feedframe.errors import warn
 from feedframe.execute import passes
 from feedframe.execute.preparing import prepare
 from feedframe.execute.program import Window
 from feedframe.execute.windows import WindowReader
 from feedframe.expr.context import Occasion
+from feedframe.feed.cautions import Cautions
 from feedframe.feed.position import Position
 from feedframe.feed.sequence import Dataset, Picks, RowSequence
 from feedframe.feed.settings import Settings
+from feedframe.feed.state import check_blocks
 from feedframe.order import shuffle
-from feedframe.order.blocks import block_size, window_bytes
+from feedframe.order.blocks import BlockTable, block_size, window_bytes
 from feedframe.order.shares import Intervals
 from feedframe.plan import Plan
 from feedframe.sources.reads import STREAM_BYTES, consecutive, growing
 from feedframe.workers import Workers
 
-_SPARE_BYTES = 48 << 20
+
+def table_digest(table: BlockTable) -> str:
+    return digest(table.rows, table.nbytes, table.continues, table.lanes if table.continues.any() else None)
 
 
 class FrameDataset(Dataset):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self._digests: dict[int, str] = {}  # of its tables, by buffer
 
     def __repr__(self) -> str:
         return repr(self.plan.source)
@@ -45,16 +49,24 @@ class FrameDataset(Dataset):
     def identity(self) -> dict[str, Any]:
         return {"data": self.plan.source.fingerprint(), "plan": self.plan.fingerprint()}
 
-    def blocks(self, buffer: int, workers: Workers) -> str:
-        table = prepare(self.plan, workers).block_table(block_size(buffer), workers)
-        return digest(table.rows, table.nbytes, table.continues, table.lanes if table.continues.any() else None)
+    def _blocks(self, buffer: int, workers: Workers) -> str:
+        if buffer not in self._digests:
+            self._digests[buffer] = table_digest(prepare(self.plan, workers).block_table(block_size(buffer), workers))
+        return self._digests[buffer]
+
+    def progress(self, position: Position, settings: Settings, workers: Workers) -> dict[str, Any]:
+        return {"blocks": self._blocks(settings.buffer, workers)} if settings.shuffle and position.steps else {}
+
+    def resumed(self, state: Mapping[str, Any], position: Position, settings: Settings, workers: Workers) -> Dataset:
+        check_blocks(state, lambda: self._blocks(settings.buffer, workers))
+        return self
 
 
 class FrameSequence(RowSequence):
     def __init__(
         self, plan: Plan, settings: Settings, workers: Workers, warn: Callable[[str], None], *, counted: bool
     ) -> None:
-        self._settings, self._warn, self._told_of_memory = settings, warn, False
+        self._settings, self._cautions = settings, Cautions(settings.buffer, warn)
         self._window_bytes, size = window_bytes(settings.buffer), block_size(settings.buffer)
         prepared = prepare(plan, workers, counted=counted)
         self._reader = WindowReader(prepared, list(plan.schema), size, workers)
@@ -70,7 +82,7 @@ class FrameSequence(RowSequence):
     def picks(self, position: Position, intervals: Intervals | None) -> Iterator[Picks]:
         settings = self._settings
         for window, positions in self._shuffled(position, intervals) if settings.shuffle else self._in_order(intervals):
-            self._check_memory(window)
+            self._cautions.of_memory([window.rows])
             weights = self.program.weights(window)
             weights = weights[positions] if isinstance(weights, np.ndarray) else weights
             yield Picks(window._replace(occasion=Occasion(settings.seed, position.epoch)), positions, weights)
@@ -82,7 +94,8 @@ class FrameSequence(RowSequence):
         ranks = position.legs[0].world_size
         epoch = shuffle.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
         for plan in epoch.windows([(0, int(before[-1]))] if intervals is None else intervals):
-            self._check_mixing(plan)
+            if shuffle.mixes_poorly(plan, table):
+                self._cautions.of_mixing(shuffle.places_in(plan, table))
             window = self._reader.load(plan.blocks)
             positions = shuffle.shuffled_positions(plan, table, self._reader.kept(window))
             yield window, positions if intervals is None else _within(positions, plan.start, intervals)
@@ -101,27 +114,6 @@ class FrameSequence(RowSequence):
                     window = self._reader.load(blocks)
                     yield window, _within(self._reader.positions(window), int(before[blocks[0]]), [(low, high)])
                     del window
-
-    def _check_memory(self, window: Window) -> None:
-        buffer, held = self._settings.buffer, window.rows.nbytes
-        if 2 * held > buffer + _SPARE_BYTES and not self._told_of_memory:  # a third is in pieces as it is read
-            self._told_of_memory = True
-            warn(
-                f"Reading takes about {(3 * held + buffer // 5) >> 20:,} MiB, more than the buffer: "
-                f"{window.rows.count:,} rows from {window.rows.locate(0)} on take {held >> 20:,} MiB, and have to be "
-                "read together. The cause is large HDF5 chunks or Parquet row groups, or rows of very uneven size. "
-                "Write the data in smaller chunks (feedframe convert IN OUT does), or allow for that much memory."
-            )
-
-    def _check_mixing(self, window: shuffle.WindowPlan) -> None:
-        if shuffle.mixes_poorly(window, self._table):
-            places = shuffle.places_in(window, self._table)
-            self._warn(
-                f"Each batch draws on only {places} {'place' if places == 1 else 'places'} in the data, because "
-                "compressed files, Parquet row groups and HDF5 chunks can only be read from their start. If the rows "
-                "are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in more "
-                "files or in random order: feedframe convert --shuffle IN OUT"
-            )
 
 
 def _within(positions: np.ndarray, start: int, intervals: Intervals) -> np.ndarray:

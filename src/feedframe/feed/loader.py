@@ -23,7 +23,7 @@ from feedframe.feed.ranks import ALONE, Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, schedule
 from feedframe.feed.sequence import Dataset
 from feedframe.feed.settings import Settings
-from feedframe.feed.state import check_blocks, from_state, to_state
+from feedframe.feed.state import from_state, to_state
 from feedframe.feed.stats import Tally
 from feedframe.order import shares
 from feedframe.outputs import jax, tensorflow, torch
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class Loader:
-    """Batches of a frame. Get one from `Frame.batches`.
+    """Batches of a frame or a mixture. Get one from their `batches`.
 
     Each `for` loop runs the next epoch (or `epochs` of them). A loop that is left early does not advance the epoch:
     the next one starts again where it began.
@@ -49,7 +49,7 @@ class Loader:
     """
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        self._dataset, self._plan, self._settings = dataset, dataset.plan, settings
+        self._given, self._plan, self._settings = dataset, dataset.plan, settings
         self._mappers: tuple[Mapper | Converter, ...] = ()
         self._tally = Tally()
         self._warnings: set[str] = set()
@@ -63,6 +63,10 @@ class Loader:
         vars(other).update(vars(self), _tracker=copy.copy(self._tracker))
         other._tracker.loop = copy.copy(self._tracker.loop)
         return other
+
+    @property
+    def _dataset(self) -> Dataset:
+        return self._tracker.dataset or self._given
 
     def __repr__(self) -> str:
         settings = self._settings
@@ -222,11 +226,6 @@ class Loader:
         order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
         return {**self._dataset.identity(), "shuffle": settings.shuffle, **order}
 
-    @cached_property
-    def _blocks(self) -> str:
-        with Workers(self._settings.threads, self._tally.clock) as workers:
-            return self._dataset.blocks(self._settings.buffer, workers)
-
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.
 
@@ -245,8 +244,8 @@ class Loader:
             steps = max(0, handed - trainers.held_by_lightning())
         steps = check_integer("steps, which counts this loop's batches,", steps, 0, handed)
         position = loop.position(steps, self._settings.epochs) if loop else self._tracker.origin
-        within_order = self._settings.shuffle and position.steps
-        return to_state(position, self._identity | ({"blocks": self._blocks} if within_order else {}))
+        with Workers(self._settings.threads, self._tally.clock) as workers:
+            return to_state(position, self._identity | self._dataset.progress(position, self._settings, workers))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop continue from a saved `state`, with any number of ranks and any batch size.
@@ -261,7 +260,8 @@ class Loader:
         [{'x': array([3, 4, 5])}]
         """
         position, asked = from_state(state, self._identity), self._tracker.asked
-        check_blocks(state, lambda: self._blocks)
+        with Workers(self._settings.threads, self._tally.clock) as workers:
+            self._tracker.dataset = self._given.resumed(state, position, self._settings, workers)
         self._tracker.restore(position)
         if asked is not None and asked >= position.epoch and wrappers.loads_late():
             self._tracker.set_epoch(asked)

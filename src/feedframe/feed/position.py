@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from feedframe.order.shares import Leg
+
+if TYPE_CHECKING:
+    from feedframe.feed.sequence import Dataset
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class Tracker:
     A turn is what a trainer calls an epoch: one loop, which it may leave early.
     """
 
+    dataset: Dataset | None = None  # as the latest restored state left it: a mixture counts its draws on from there
     turn: int | None = None  # the latest that a trainer began
     asked: int | None = None  # the epoch that set_epoch named, until anything else moves the origin or a loop begins
 

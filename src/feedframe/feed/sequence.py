@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,5 +57,9 @@ class Dataset(ABC):
         """The fingerprints that a state holds, as `data` and `plan`."""
 
     @abstractmethod
-    def blocks(self, buffer: int, workers: Workers) -> str:
-        """A digest of the blocks that the shuffled order rests on."""
+    def progress(self, position: Position, settings: Settings, workers: Workers) -> dict[str, Any]:
+        """What a state holds besides the position, such as a digest of the `blocks` that a shuffled order rests on."""
+
+    @abstractmethod
+    def resumed(self, state: Mapping[str, Any], position: Position, settings: Settings, workers: Workers) -> Dataset:
+        """The dataset that goes on from the progress in a state, or an error if that does not fit."""

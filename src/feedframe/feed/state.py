@@ -16,11 +16,12 @@ VERSION = 2  # of the fields below. The order that they are a position in has it
 
 # A state with no other key has version 1. An identity may add any key, for as long as it uses what that stands for.
 _FIRST_IDENTITY = {"data", "plan", "shuffle", "seed", "buffer"}
-_PLACE = {"version", "order", "blocks", "epoch", "finished", "lap", "legs"}
+_PLACE = {"version", "order", "blocks", "drawn", "shares", "epoch", "finished", "lap", "legs"}
 
 _MEANINGS = {
     "data": "it was saved for other data (the files differ in number, order, size, content or how they are read)",
     "blocks": "the data is now cut into other blocks, and so comes in another order",
+    "frames": "it was saved for a mixture of another number of frames, or only one of the two is a mixture",
     "plan": "it was saved for another plan (the columns, expressions, filters or limits differ)",
 }
 
@@ -72,9 +73,17 @@ def _differences(state: Mapping[str, Any], identity: Mapping[str, Any]) -> list[
 
 
 def check_blocks(state: Mapping[str, Any], blocks: Callable[[], str]) -> None:
-    """Only a state from within a shuffled epoch has them, and none of the first release."""
+    """Only a state from within a shuffled pass has them, and none of the first release."""
     if "blocks" in state and state["blocks"] != blocks():
         raise SchemaError(f"The state does not fit this loader: {_MEANINGS['blocks']}.")
+
+
+def counts_in(state: Mapping[str, Any], key: str, frames: int) -> list[int]:
+    """A mixture's list, with a number for each frame."""
+    try:
+        return [check_integer(key, count, 0) for count, _ in zip(state[key], range(frames), strict=True)]
+    except (KeyError, TypeError, ValueError, SchemaError) as error:
+        raise SchemaError(f"The state is damaged: {error!r}.") from None
 
 
 def _leg(world_size: Any, size: Any, last: Any, steps: Any) -> Leg:

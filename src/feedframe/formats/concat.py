@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from feedframe.derived.concat import Concat
 from feedframe.errors import SchemaError
+from feedframe.formats.mixture import NOT_A_FRAME, Mixture
 from feedframe.frame import Frame
 
 
@@ -15,7 +16,9 @@ def concat(frames: Iterable[Frame]) -> Frame:
     >>> ff.concat([ff.from_arrays({"x": [1, 2]}), ff.from_arrays({"x": [3]})]).collect()
     {'x': array([1, 2, 3])}
     """
-    items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame) else []
+    items = list(frames) if isinstance(frames, Iterable) and not isinstance(frames, Frame | Mixture) else []
+    if any(isinstance(frame, Mixture) for frame in items):
+        raise SchemaError(NOT_A_FRAME)
     if not items or not all(isinstance(frame, Frame) for frame in items):
         raise SchemaError("concat takes a list of one or more frames.")
     return Frame._of(Concat([frame._plan for frame in items]))
