@@ -33,3 +33,9 @@ class Cautions:
             "are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in more "
             "files or in random order: feedframe convert --shuffle IN OUT"
         )
+
+    def of_rereading(self, frame: int, passes: int, read: int) -> None:
+        self._warn_once(
+            f"Frame {frame} of the mixture is read {passes:,} times in an epoch, and its filter keeps only one row in "
+            f"{read:,} of those read. To read it once and hold only the kept rows, give ff.mix frame.materialize()."
+        )

@@ -73,11 +73,11 @@ class MixedDataset(Dataset):
         self, settings: Settings, workers: Workers, warn: Callable[[str], None], *, counted: bool
     ) -> RowSequence:
         shares = self.shares(settings.buffer, workers)
-        supplies = {
-            frame: Supply(frame, prepare(plan, workers, counted=True), len(shares), settings, workers)
-            for frame, plan in enumerate(self.plans)
-            if shares[frame]
-        }
+        supplies = {}
+        for frame, (plan, share) in enumerate(zip(self.plans, shares)):
+            if share:
+                prepared, part = prepare(plan, workers, counted=True), Fraction(share, sum(shares))
+                supplies[frame] = Supply(frame, prepared, len(shares), part, settings, workers)
         return MixedSequence(
             self.plan, supplies, shares, lambda epoch: self._drawn_before(epoch, shares), settings, workers.clock, warn
         )

@@ -19,7 +19,7 @@ from feedframe.feed.cautions import Cautions
 from feedframe.feed.position import Position
 from feedframe.feed.sequence import Picks, RowSequence
 from feedframe.feed.settings import Settings
-from feedframe.feed.supply import Cursor, Loaded, Supply
+from feedframe.feed.supply import Cursor, Loaded, Lot, Supply
 from feedframe.order.blocks import window_bytes
 from feedframe.order.mixture import MOST_PLACES, Strand, by_strand
 from feedframe.order.shares import Intervals
@@ -27,7 +27,8 @@ from feedframe.plan import Plan
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock
 
-_ENOUGH_SPOTS = 16  # in the data, for a batch to be well mixed
+_ENOUGH_TO_MIX = 16  # places in the data
+_WASTEFUL = 50  # rows read for each that is drawn
 _FIRST_PLACES = 1 << 13
 _PLACE_BYTES = 128  # several times what it takes to lay a row out, since that comes on top of the windows
 
@@ -39,7 +40,7 @@ class _Drawn(NamedTuple):
     places: np.ndarray  # among their rows, rising
     loaded: Loaded
     positions: np.ndarray  # in its window
-    laps: np.ndarray
+    laps: np.ndarray | int
 
 
 class _MixedRows(JoinedRows):
@@ -60,7 +61,8 @@ class _MixedRows(JoinedRows):
         return self._drawn[owner][0][self._number_of[positions]]
 
     def _occasion(self, owner: int, positions: np.ndarray, occasion: Occasion) -> Occasion:
-        laps: Any = self._drawn[owner][1][self._number_of[positions]]
+        laps: Any = self._drawn[owner][1]
+        laps = np.broadcast_to(laps, len(positions)) if isinstance(laps, int) else laps[self._number_of[positions]]
         return super()._occasion(owner, positions, occasion._replace(epoch=laps))
 
     def sizes(self) -> Sizes:
@@ -90,6 +92,9 @@ class MixedSequence(RowSequence):
         self._seed = settings.seed if settings.shuffle else 0  # an unshuffled state has none
         self._settings, self._cautions = settings, Cautions(settings.buffer, warn)
         self._most_places = min(MOST_PLACES, max(_FIRST_PLACES, window_bytes(settings.buffer) // _PLACE_BYTES))
+        for frame, supply in supplies.items():
+            if (read := supply.read_for_each_kept(shares[frame])) >= _WASTEFUL:
+                self._cautions.of_rereading(frame, shares[frame] // supply.passes.rows, read)
 
     def picks(self, position: Position, intervals: Intervals | None) -> Iterator[Picks]:
         assert intervals is not None
@@ -125,12 +130,19 @@ class MixedSequence(RowSequence):
                     del rows
                 if count == len(places):
                     del left[frame]
-            places_in = sum(lot.places for lot in lots.values())
-            if places_in < _ENOUGH_SPOTS and any(lot.mixes_poorly for lot in lots.values()):
-                self._cautions.of_mixing(places_in)
+            self._check_mixing(lots)
             yield self._picks(drawn, epoch)
             start = stop
             del drawn, lots
+
+    def _check_mixing(self, lots: dict[int, Lot]) -> None:
+        """By the chance that two rows of a batch come from one place, which is 1 / n for n places of equal weight."""
+        rows = sum(self._shares)
+        chance = sum(
+            (self._shares[frame] / rows) ** 2 / lot.few_places for frame, lot in lots.items() if lot.few_places
+        )
+        if chance and round(1 / chance) < _ENOUGH_TO_MIX:
+            self._cautions.of_mixing(round(1 / chance))
 
     def _picks(self, drawn: Sequence[_Drawn], epoch: int) -> Picks:
         rows = _MixedRows(drawn)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -18,9 +19,11 @@ from feedframe.execute.windows import WindowReader
 from feedframe.feed.settings import Settings
 from feedframe.order import shuffle
 from feedframe.order.blocks import BlockTable, block_size
-from feedframe.order.passes import Draws, Passes, Piece, Take, finer_block_size
+from feedframe.order.passes import COARSE, Draws, Passes, Piece, Take, finer_block_size
 from feedframe.sources.reads import STREAM_BYTES, consecutive, growing
 from feedframe.workers import Workers
+
+_MANY_PASSES = 10
 
 
 def blocks_of(prepared: Prepared, buffer: int, frames: int, workers: Workers) -> tuple[BlockTable, int]:
@@ -40,8 +43,8 @@ class Loaded(NamedTuple):
         return numbers if self.kept is None else self.kept[numbers]
 
 
-# From a range of a strand's draws to their window, their positions in it, and the pass of each.
-Draw = Callable[[int, int], tuple[Loaded, np.ndarray, np.ndarray]]
+# From a range of a strand's draws to their window, their positions in it, and their pass or the pass of each.
+Draw = Callable[[int, int], tuple[Loaded, np.ndarray, np.ndarray | int]]
 
 
 @dataclass
@@ -51,8 +54,7 @@ class Lot:
     start: int
     stop: int
     load: Callable[[], Draw]
-    places: int = 0  # in the data that it draws on
-    mixes_poorly: bool = False
+    few_places: int | None = None  # how many it draws on in the data, if those are too few to mix it
 
     @cached_property
     def draw(self) -> Draw:
@@ -60,27 +62,36 @@ class Lot:
 
 
 class Supply:
-    def __init__(self, number: int, prepared: Prepared, frames: int, settings: Settings, workers: Workers) -> None:
+    def __init__(
+        self, number: int, prepared: Prepared, frames: int, share: Fraction, settings: Settings, workers: Workers
+    ) -> None:
         self.part, self._shuffle = Part.of(number, prepared), settings.shuffle
         table, size = blocks_of(prepared, settings.buffer, frames, workers)
         before = table.first_rows if prepared.selection is None else prepared.selection.kept_before(table.first_rows)
-        self.passes = Passes(table, before, settings.buffer, frames, settings.seed, number)
+        self.passes = Passes(table, before, settings.buffer, frames, share, settings.seed, number)
         self._new_reader = partial(WindowReader, prepared, list(prepared.plan.schema), size, workers)
 
     def lots(self, draws: Draws, number: int) -> Iterator[Lot]:
         """From the one that has this draw, or one before it, to the strand's end."""
         passes, whole = self.passes, self._worth_holding(draws)
         if passes.small if self._shuffle else whole:
-            yield Lot(0, draws.total, lambda: partial(self._from_whole, self._whole, draws), len(passes.table))
+            yield Lot(0, draws.total, lambda: partial(self._from_whole, self._whole, draws))
             return
         while number < draws.total:
             piece = draws.piece(number, passes.rows)
             # A reader for each piece, since the streams that it leaves unfinished are of no use in another pass.
             if self._shuffle:
-                yield from self._shuffled(piece, None if whole else self._new_reader())
+                yield from self._shuffled(draws, piece, None if whole else self._new_reader())
             else:
                 yield from self._in_order(piece)
-            number = piece.start + piece.high - piece.low
+            number = piece.stop
+
+    def read_for_each_kept(self, share: int) -> int:
+        """How many rows are read for each one that is drawn, if they are read again in many passes; otherwise 0."""
+        passes = self.passes
+        if share < _MANY_PASSES * passes.rows or passes.fits or passes.small or not passes.table.nbytes.any():
+            return 0
+        return round(int(passes.table.rows.sum(dtype=np.int64, where=passes.live())) / passes.rows)
 
     def _worth_holding(self, draws: Draws) -> bool:
         """Whether reading all of it once costs little more than reading a piece of each pass."""
@@ -94,13 +105,13 @@ class Supply:
 
     @cached_property
     def _whole(self) -> Loaded:
-        return self._load(self._new_reader(), self.passes.live_blocks())
+        return self._load(self._new_reader(), np.flatnonzero(self.passes.live()))
 
     def _from_whole(self, whole: Loaded, draws: Draws, start: int, stop: int) -> tuple[Loaded, np.ndarray, np.ndarray]:
         laps, places = draws.places(start, stop, self.passes.rows)
         return whole, whole.positions(self.passes.permuted(laps, places) if self._shuffle else places), laps
 
-    def _shuffled(self, piece: Piece, reader: WindowReader | None) -> Iterator[Lot]:
+    def _shuffled(self, draws: Draws, piece: Piece, reader: WindowReader | None) -> Iterator[Lot]:
         passes = self.passes
 
         def load(take: Take) -> Draw:
@@ -110,10 +121,15 @@ class Supply:
                 loaded, firsts = self._load(reader, take.blocks), offsets_of(passes.kept(take.blocks))[:-1]
             return _drawing(loaded, take.shuffled(firsts), take.start, piece.lap)
 
+        # The odd end of a pass, or a sliver of plain files, has few places only because it has few rows.
+        table, usual = passes.table, 2 * (piece.high - piece.low) >= min(draws.total, passes.rows // draws.ranks)
         for take in passes.takes(piece):
             plan = shuffle.WindowPlan(take.blocks, {}, take.key, take.start, take.start + int(take.counts.sum()))
-            places, poorly = shuffle.places_in(plan, passes.table), shuffle.mixes_poorly(plan, passes.table)
-            yield Lot(plan.start, plan.end, partial(load, take), places, poorly)
+            stiff = table.continues[take.blocks].any() or table.nbytes[take.blocks].max() > COARSE * block_size(
+                passes.buffer
+            )
+            poor = usual and stiff and shuffle.mixes_poorly(plan, table)
+            yield Lot(plan.start, plan.end, partial(load, take), shuffle.places_in(plan, table) if poor else None)
 
     def _in_order(self, piece: Piece) -> Iterator[Lot]:
         table, before, reader = self.passes.table, self.passes.kept_before, self._new_reader()
@@ -131,7 +147,7 @@ class Supply:
 
 def _drawing(loaded: Loaded, numbers: np.ndarray, first: int, lap: int) -> Draw:
     positions = loaded.positions(numbers)
-    return lambda start, stop: (loaded, positions[start - first : stop - first], np.broadcast_to(lap, stop - start))
+    return lambda start, stop: (loaded, positions[start - first : stop - first], lap)
 
 
 class Cursor:

@@ -83,7 +83,7 @@ class Mixture(Batchable):
             raise TypeError(NOT_A_FRAME)
 
         def __getattr__(self, name):
-            of_frames = name == "_plan" or (hasattr(Frame, name) and not name.startswith("_"))
+            of_frames = name == "_plan" or (hasattr(Frame, name) and not name.startswith("__"))
             raise AttributeError(NOT_A_FRAME if of_frames else f"'Mixture' object has no attribute {name!r}")
 
 

@@ -9,17 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from feedframe import _native
-from feedframe.columns.parts import offsets_of, ranges
-from feedframe.order.blocks import MOST_LANES, BlockTable, block_size, window_bytes
+from feedframe.columns.parts import ranges
+from feedframe.order.blocks import MOST_LANES, ROW_OVERHEAD, BlockTable, block_size, window_bytes
 from feedframe.order.hashing import hashed, permuted, spread, word
+from feedframe.order.shuffle import running_total
 
 _LINE, _ROWS = 18, 19  # what a random key is for
+COARSE = 16  # times the size asked for: such a block is a row group, a chunk or a huge record
+_SMALL = 64  # blocks' worth of bytes
+_FEW = 4096  # rows, for which planning each pass would cost more than reading them all
 _PASSES = 1 << 62  # after which their numbers start again
 
 
@@ -30,6 +35,10 @@ class Piece(NamedTuple):
     low: int
     high: int
     start: int  # among the strand's draws from this frame
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.high - self.low
 
 
 class Draws(NamedTuple):
@@ -92,10 +101,16 @@ class Take(NamedTuple):
         return numbers[_native.permutation(len(numbers), self.key)]
 
 
+def _least_buffer(buffer: int, frames: int) -> int:
+    """What a frame has, whatever its weight. Half of the buffer is shared equally, and half by weight."""
+    return buffer // (2 * frames)
+
+
 def finer_block_size(table: BlockTable, buffer: int, frames: int) -> int | None:
-    """Frames keep the whole buffer's blocks, and so their indexes, unless one would fill half their window."""
-    most = max(window_bytes(buffer) // frames // 2, 16 * block_size(buffer))
-    return block_size(buffer // frames) if table.nbytes.max(initial=0) > most else None
+    """Frames keep the whole buffer's blocks, and so their indexes, unless one could fill half their window."""
+    least = _least_buffer(buffer, frames)
+    most = max(window_bytes(least) // 2, COARSE * block_size(buffer))
+    return block_size(least) if table.nbytes.max(initial=0) > most else None
 
 
 @dataclass(frozen=True)
@@ -104,6 +119,7 @@ class Passes:
     kept_before: np.ndarray  # (blocks + 1,): rows that pass the filters
     buffer: int  # the mixture's
     frames: int  # that share it
+    share: Fraction  # of the epoch's rows. It shapes the windows, and never the lines
     seed: int
     frame: int
 
@@ -111,29 +127,37 @@ class Passes:
     def rows(self) -> int:
         return int(self.kept_before[-1])
 
-    @property
+    def _part_of(self, amount: int) -> int:
+        return max(1, amount * (self.share + Fraction(1, self.frames)) // 2)
+
+    @cached_property
     def window_bytes(self) -> int:
-        return max(1, window_bytes(self.buffer) // self.frames)
+        return self._part_of(window_bytes(self.buffer))
 
     def kept(self, blocks: np.ndarray) -> np.ndarray:
         return self.kept_before[blocks + 1] - self.kept_before[blocks]
 
-    def live_blocks(self) -> np.ndarray:
-        return np.flatnonzero(np.diff(self.kept_before))
+    def live(self) -> np.ndarray:
+        """Which blocks have kept rows. The others are never read."""
+        return self.kept_before[1:] > self.kept_before[:-1]
 
     @cached_property
+    def _live_totals(self) -> tuple[int, int, int]:
+        """Their number, their bytes and their weight."""
+        live = self.live()
+        nbytes, rows = (int(each.sum(dtype=np.int64, where=live)) for each in (self.table.nbytes, self.table.rows))
+        return int(live.sum()), nbytes, nbytes + ROW_OVERHEAD * rows
+
+    @property
     def fits(self) -> bool:
         """Whether one window can hold every block that has kept rows."""
-        live = self.live_blocks()
-        return len(live) == 1 or int(self.table.weights(live).sum()) <= self.window_bytes
+        return self._live_totals[2] <= self.window_bytes
 
-    @cached_property
+    @property
     def small(self) -> bool:
         """If so, every rank reads it whole, and a line is a permutation of its rows. Otherwise it is of its blocks."""
-        if not self.fits:
-            return False
-        live = self.live_blocks()
-        return len(live) == 1 or int(self.table.nbytes[live].sum()) <= 64 * block_size(self.buffer)
+        (blocks, nbytes, weight), least = self._live_totals, window_bytes(_least_buffer(self.buffer, self.frames))
+        return blocks == 1 or (weight <= least and (nbytes <= _SMALL * block_size(self.buffer) or self.rows <= _FEW))
 
     def permuted(self, laps: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The kept rows at these places in a small frame's lines."""
@@ -155,9 +179,14 @@ class Passes:
         runs, free = blocks[in_run], blocks[~in_run]
         if not len(runs):
             return blocks
-        firsts = np.flatnonzero(np.append(True, ~continues[runs[1:]]))
+        begins = ~continues[runs]
+        if not begins[0]:  # a run that is entered midway goes last, so that the first batch need not wait for its start
+            whole = int(begins.argmax())
+            begins[0] = True
+            runs, begins = np.roll(runs, -whole), np.roll(begins, -whole)
+        firsts = np.flatnonzero(begins)
         lengths = np.diff(firsts, append=len(runs))
-        waves = -(-len(firsts) // max(1, min(self.table.lanes, MOST_LANES) // self.frames))
+        waves = -(-len(firsts) // self._part_of(min(self.table.lanes, MOST_LANES)))
         for wave in range(waves):
             first, last = len(firsts) * wave // waves, len(firsts) * (wave + 1) // waves
             own = lengths[first:last]
@@ -168,7 +197,7 @@ class Passes:
 
     def _cuts(self, blocks: np.ndarray, *, opening: bool) -> np.ndarray:
         """Into windows of equal weight. A strand opens with two smaller ones, so that its first batch comes soon."""
-        totals, size = offsets_of(self.table.weights(blocks)), self.window_bytes
+        totals, size = running_total(blocks, self.table.weights), self.window_bytes
         total, marks = int(totals[-1]), [0]
         if opening and total > size:
             eighth = max(size // 8, 16 * total // len(blocks))
@@ -180,18 +209,16 @@ class Passes:
     def _blocks(self, piece: Piece) -> tuple[np.ndarray, int, int]:
         """Those of the piece, and how many kept rows of the first and of the last are not its own."""
         line = self._line(piece.lap)
-        ends = np.diff(self.kept_before)[line]
-        np.cumsum(ends, out=ends)
-        first, last = int(np.searchsorted(ends, piece.low, "right")), int(np.searchsorted(ends, piece.high))
-        before = piece.low - (int(ends[first - 1]) if first else 0)
-        return line[first : last + 1].copy(), before, int(ends[last]) - piece.high
+        totals = running_total(line, self.kept)
+        first, stop = int(np.searchsorted(totals, piece.low, "right")) - 1, int(np.searchsorted(totals, piece.high))
+        return line[first:stop].copy(), piece.low - int(totals[first]), int(totals[stop]) - piece.high
 
     def takes(self, piece: Piece) -> Iterator[Take]:
         """The windows of a piece of a frame that is not small, in order."""
         blocks, before, after = self._blocks(piece)
         first, last, start = blocks[0], blocks[-1], piece.start
         blocks = self._side_by_side(blocks)
-        blocks = blocks[np.diff(self.kept_before).astype(bool)[blocks]]
+        blocks = blocks[self.live()[blocks]]
         cuts = self._cuts(blocks, opening=not piece.start)
         for number in range(len(cuts) - 1):
             own = np.sort(blocks[cuts[number] : cuts[number + 1]]).astype(np.int64)

@@ -32,7 +32,7 @@ class WindowPlan(NamedTuple):
     end: int
 
 
-def _running_total(line: np.ndarray, amount_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def running_total(line: np.ndarray, amount_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """(len(line) + 1,), from 0."""
     totals = np.zeros(len(line) + 1, np.int64)
     for start in range(0, len(line), _SLICE):
@@ -83,7 +83,7 @@ class EpochOrder:
 
     def _share_out(self, line: np.ndarray, bounds: np.ndarray) -> list[tuple[np.ndarray, Trims]]:
         """The line cut at exactly these numbers of kept rows. A block that a cut falls in goes to both sides."""
-        totals = _running_total(line, self._kept)
+        totals = running_total(line, self._kept)
         shares: list[tuple[np.ndarray, Trims]] = []
         for low, high in zip(bounds.tolist(), bounds[1:].tolist()):
             first, last = int(np.searchsorted(totals, low, "right")) - 1, int(np.searchsorted(totals, high))
@@ -111,11 +111,11 @@ class EpochOrder:
         return np.concatenate([runs, free])[np.argsort(places, kind="stable")]
 
     def _cut(self, line: np.ndarray, trims: Trims, group: int, start: int) -> Iterator[WindowPlan]:
-        totals = _running_total(line, self.table.weights)
+        totals = running_total(line, self.table.weights)
         count = self._window_count(int(totals[-1]))
         cuts = np.unique(np.append(np.searchsorted(totals, np.arange(count) * (totals[-1] // count)), len(line)))
         del totals
-        kept = _running_total(line, self._kept)
+        kept = running_total(line, self._kept)
         for block, (low, high) in trims.items():
             place = int(np.flatnonzero(line == block)[0])
             kept[place + 1 :] -= kept[place + 1] - kept[place] - (high - low)
@@ -131,7 +131,7 @@ class EpochOrder:
             yield self._interleave(runs, free), {}, 0, 0
             return
         # Each group holds exactly one rank's rows, so that a rank never needs the end of another's files.
-        total, in_runs = int(self.kept_before[-1]), int(_running_total(runs, self._kept)[-1])
+        total, in_runs = int(self.kept_before[-1]), int(running_total(runs, self._kept)[-1])
         run_bounds = np.array([in_runs * group // self._groups for group in range(self._groups + 1)])
         bounds = np.array([total * group // self._groups for group in range(self._groups + 1)])
         free_bounds = np.maximum.accumulate(bounds - run_bounds).clip(max=total - in_runs)
