@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,16 @@ from isal import igzip
 from measuring import PEERS, in_process, main, peak_mib
 
 import feedframe as ff
-from feedframe.order import blocks, shares, shuffle
+from feedframe.order import blocks, mixture, passes, shares, shuffle
 
 BUFFER = 16 << 20
+MIXTURES = {  # the passes that an epoch makes over each frame, the epoch, and the ranks that began it
+    "first epoch": ((1.4, 0.6, 50), 0, 8),
+    "later epoch": ((1.4, 0.6, 50), 7, 8),
+    "one frame's sliver": ((1, 0.03, 50), 7, 8),
+    "only slivers": ((0.05, 0.05, 1), 7, 8),
+    "begun on 2 ranks": ((1.4, 0.6, 50), 7, 2),
+}
 
 
 def first_batch_seconds(root, state):
@@ -79,6 +87,53 @@ def planning(root, kind):
     return {"seconds": time.perf_counter() - start, "mib": peak_mib() - before, "windows": windows}
 
 
+def mixture_reads(root, kind, case):
+    """The most that one of 8 ranks reads, over its share. Two frames have half the files each, and one is small."""
+    paths = sorted((gzip_shards(root) if kind == "gzip" else root / "events").iterdir())
+    frames = [ff.read_tfrecord(paths[::2]), ff.read_tfrecord(paths[1::2]), ff.read_tfrecord(paths[0]).limit(1000)]
+    times, epoch, first_ranks = MIXTURES[case]
+    rows = [round(each * frame.count()) for each, frame in zip(times, frames)]
+    row_bytes, most = sum(path.stat().st_size for path in paths) / (frames[0].count() + frames[1].count()), 0
+
+    def loader(rank, ranks):
+        return ff.mix(frames, rows, rows=sum(rows)).batches(1024, shuffle=True, shard=(rank, ranks), buffer=BUFFER)
+
+    (first := loader(0, first_ranks)).set_epoch(epoch)
+    next(iter(first))  # and the index is built once for all ranks
+    for rank in range(8):
+        (resumed := loader(rank, 8)).load_state_dict(first.state_dict())
+        before = bytes_read()
+        for _ in resumed:
+            pass
+        most = max(most, bytes_read() - before)
+    return most / (row_bytes * sum(rows) / 8)
+
+
+def mixture_planning(root, kind, case):
+    """As `planning`, over 20 frames: of equal sizes, or "uneven", where one has nearly all the data."""
+    before, start, buffer = peak_mib(), time.perf_counter(), 256 << 20
+    size, sizes = blocks.block_size(buffer), [981 if case == "uneven" else 50] + [1 if case == "uneven" else 50] * 19
+    tables = []
+    for count in (gigabytes * 10**9 // size for gigabytes in sizes):
+        continues = np.full(count, kind == "gzip")
+        continues[::1000] = False
+        tables.append(blocks.BlockTable(np.full(count, 100, np.int32), np.full(count, size), continues))
+    rows = sum(int(table.first_rows[-1]) for table in tables)
+    taken = mixture.apportion([Fraction(20 + frame, 20) * gigabytes for frame, gigabytes in enumerate(sizes)], rows)
+    work = shares.work_of(rows, [shares.Leg(512, 64, "short", 1000), shares.Leg(1024, 64, "short", 0)], 700)
+    windows = 0
+    for rank, low, high in mixture.by_strand(work.intervals, rows, 512):
+        strand = mixture.Strand(taken, [3 * share for share in taken], 0, 3, rank, 512)
+        for place in range(low, high, mixture.MOST_PLACES):
+            strand.frames(place, min(high, place + mixture.MOST_PLACES))
+        for frame, (table, number, end) in enumerate(zip(tables, strand.before(low), strand.before(high))):
+            order = passes.Passes(table, table.first_rows, buffer, 20, Fraction(taken[frame], rows), 0, frame)
+            while number < end and not order.small:
+                piece = strand.draws[frame].piece(number, order.rows)
+                windows, number = windows + sum(1 for _ in order.takes(piece)), piece.stop
+    return {"seconds": time.perf_counter() - start, "mib": peak_mib() - before, "windows": windows}
+
+
 @contextlib.contextmanager
 def python_spinning():
     stop = threading.Event()
@@ -128,6 +183,11 @@ def report(root):
         most, bound = read["most"] / read["share"], 1.2 + 2 * BUFFER / read["share"]
         print(f"8 ranks, {kind}: the most read is {most:.2f}x a share (bound {bound:.2f}x)")
         print(f"Planning a terabyte, {kind}: {plan['seconds']:.1f} s, {plan['mib']} MiB with the block table")
+        for case in MIXTURES:
+            print(f"A mixture on 8 ranks, {kind}, {case}: at most {run('mixture_reads', kind, case):.2f}x a share")
+        for case in ("even", "uneven"):
+            plan = run("mixture_planning", kind, case)
+            print(f"Planning a terabyte in 20 {case} frames, {kind}: {plan['seconds']:.1f} s, {plan['mib']} MiB")
     for load in ("step", "thread"):
         ours, theirs = (
             run("busy", "feedframe", load),
@@ -138,4 +198,4 @@ def report(root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["FEEDFRAME_CACHE"], warnings.catch_warnings(action="ignore"):
-        main({"report": report, "resume": resume, "reads": reads, "planning": planning, "busy": busy})
+        main({f.__name__: f for f in (report, resume, reads, planning, mixture_reads, mixture_planning, busy)})
