@@ -39,6 +39,12 @@ using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
 using DialectTuple = std::tuple<uint8_t, int, int, bool, bool, bool, int, int, bool>;
 using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>>;
 
+Matrix as_matrix(const ByteMatrix& matrix) {
+  if (matrix.size() && matrix.shape(1) > 1 && matrix.stride(1) != 1)
+    throw std::invalid_argument("rows must be contiguous");
+  return {matrix.data(), matrix.shape(0), matrix.shape(1), matrix.stride(0)};
+}
+
 template <class T>
 std::span<T> view(const Vector<T>& array) {
   return {array.data(), array.size()};
@@ -295,12 +301,24 @@ void bind_rows(nb::module_& m) {
   m.def("gather", [](std::vector<ByteMatrix> matrices, Int64Array picks) {
     auto buffers = without_gil([&] {
       std::vector<Buffer<uint8_t>> gathered;
-      for (auto& matrix : matrices) {
-        if (matrix.size() && matrix.shape(1) > 1 && matrix.stride(1) != 1)
-          throw std::invalid_argument("rows must be contiguous");
-        gathered.push_back(gather({matrix.data(), matrix.shape(0), matrix.shape(1), matrix.stride(0)}, view(picks)));
-      }
+      for (auto& matrix : matrices) gathered.push_back(gather(as_matrix(matrix), view(picks)));
       return gathered;
+    });
+    nb::list out;
+    for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));
+    return out;
+  });
+  m.def("scatter", [](std::vector<std::vector<ByteMatrix>> columns, std::vector<Int64Array> places) {
+    auto buffers = without_gil([&] {
+      std::vector<Int64s> spans;
+      for (auto& each : places) spans.push_back(view(each));
+      std::vector<Buffer<uint8_t>> scattered;
+      for (auto& column : columns) {
+        std::vector<Matrix> pieces;
+        for (auto& piece : column) pieces.push_back(as_matrix(piece));
+        scattered.push_back(scatter(pieces, spans));
+      }
+      return scattered;
     });
     nb::list out;
     for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));

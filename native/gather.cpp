@@ -17,6 +17,18 @@ void copy_rows(const Matrix& matrix, Int64s picks, uint8_t* out) {
   }
 }
 
+template <size_t kSize>
+void place_rows(const Matrix& matrix, Int64s places, size_t rows, uint8_t* out) {
+  const uint8_t* data = matrix.data;
+  const int64_t stride = matrix.stride;
+  const size_t size = kSize ? kSize : matrix.row_bytes;
+  for (int64_t place : places) {
+    if (static_cast<size_t>(place) >= rows) throw std::out_of_range("no such place");
+    std::memcpy(out + place * size, data, size);
+    data += stride;
+  }
+}
+
 // Memory is read far faster in order than at random. If the picks will touch much of a column that fits the cache,
 // it is fetched in order first.
 void warm_if_dense(Bytes column, size_t picks) {
@@ -43,6 +55,19 @@ Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
   if (size <= 8 && matrix.stride == static_cast<int64_t>(size))
     warm_if_dense({matrix.data, matrix.rows * size}, picks.size());
   copy(matrix, picks, out.data());
+  return out;
+}
+
+Buffer<uint8_t> scatter(const std::vector<Matrix>& pieces, const std::vector<Int64s>& places) {
+  if (pieces.empty() || pieces.size() != places.size()) throw std::invalid_argument("places for each piece");
+  size_t rows = 0, size = pieces[0].row_bytes;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (pieces[i].row_bytes != size || pieces[i].rows != places[i].size()) throw std::invalid_argument("unlike pieces");
+    rows += pieces[i].rows;
+  }
+  Buffer<uint8_t> out(rows * size);
+  auto place = size == 8 ? place_rows<8> : size == 4 ? place_rows<4> : size == 1 ? place_rows<1> : place_rows<0>;
+  for (size_t i = 0; size && i < pieces.size(); ++i) place(pieces[i], places[i], rows, out.data());
   return out;
 }
 

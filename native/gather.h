@@ -14,6 +14,9 @@ struct Matrix {
 
 Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks);
 
+// Row i of pieces[p] goes to places[p][i]. Together the places must be each row of the result, once.
+Buffer<uint8_t> scatter(const std::vector<Matrix>& pieces, const std::vector<Int64s>& places);
+
 // The picked lists' items end to end, and their offsets. `offsets` count items of `item_bytes` each.
 std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t item_bytes, Int64s offsets, Int64s picks);
 

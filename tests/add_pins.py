@@ -14,7 +14,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from pins import frames, inputs, names, orders, plans, store
+from pins import frames, inputs, mixtures, names, orders, plans, store
 from pins.samples import SAMPLES
 
 import feedframe as ff
@@ -23,6 +23,8 @@ TOPICS = {
     "blocks": (frames.FRAMES | frames.TABLES_ONLY, orders.blocks),
     "epochs": (frames.FRAMES, orders.epochs),
     "resumes": (frames.FRAMES, orders.resumes),
+    "mixed-epochs": (mixtures.MIXTURES, mixtures.epochs),
+    "mixed-resumes": (mixtures.MIXTURES, mixtures.resumes),
     "draws": (orders.GENERATORS, orders.draws),
     "expressions": (plans.EXPRESSIONS, plans.of_expression),
     "frames": (plans.FRAMES, plans.of_frame),

@@ -31,7 +31,7 @@ MEASURE = """
         for n in scales:
             frame = eval(code, {"ff": ff, "np": np, "n": n, "many": lambda path: [path] * n})
             for shuffle in (False, True):
-                pad = {"ids": 0} if "ids" in frame else None
+                pad = {"ids": 0} if "ids" in frame.schema else None
                 loader = frame.batches(size, shuffle=shuffle, buffer=buffer << 20, threads=threads, pad=pad)
                 largest = max(largest, *map(bytes_in, loader))
                 counts.append(loader.stats()["rows"])

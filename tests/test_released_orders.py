@@ -1,7 +1,7 @@
 """The released order and states, with blocks of many rows and several windows. `add_pins.py` adds new cases."""
 
 import pytest
-from pins import orders
+from pins import mixtures, orders
 from pins.frames import FRAMES, TABLES_ONLY
 from pins.store import pinned
 
@@ -33,6 +33,19 @@ def test_a_released_state_resumes(name):
 def test_a_new_state_agrees_on_the_released_keys(name):
     new = orders.states(name)
     for label, state in pinned("resumes")[name]["states"].items():
+        assert {key: new[label][key] for key in state} == state
+
+
+@cases("mixed-epochs", mixtures.MIXTURES)
+def test_a_mixtures_epochs(name):
+    assert mixtures.epochs(name) == pinned("mixed-epochs")[name]
+
+
+@cases("mixed-resumes", mixtures.MIXTURES)
+def test_a_mixtures_states(name):
+    saved, new = pinned("mixed-resumes")[name], mixtures.states(name)
+    assert mixtures.rest(name, saved["states"]) == saved["rest"]
+    for label, state in saved["states"].items():
         assert {key: new[label][key] for key in state} == state
 
 

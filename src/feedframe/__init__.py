@@ -15,6 +15,7 @@ __all__ = [
     "Frame",
     "Loader",
     "Location",
+    "Mixture",
     "Ragged",
     "RaggedArray",
     "SchemaError",
@@ -29,6 +30,7 @@ __all__ = [
     "from_pandas",
     "from_source",
     "lit",
+    "mix",
     "pivots",
     "read_arrow",
     "read_csv",
@@ -60,6 +62,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.custom import Source, from_source
     from feedframe.formats.files import read_files, read_images
     from feedframe.formats.hdf5 import read_hdf
+    from feedframe.formats.mixture import Mixture, mix
     from feedframe.formats.numpy import read_numpy
     from feedframe.formats.parquet import read_parquet
     from feedframe.formats.raw import read_raw
@@ -82,6 +85,7 @@ else:
         "formats.custom": "Source from_source",
         "formats.files": "read_files read_images",
         "formats.hdf5": "read_hdf",
+        "formats.mixture": "Mixture mix",
         "formats.numpy": "read_numpy",
         "formats.parquet": "read_parquet",
         "formats.raw": "read_raw",

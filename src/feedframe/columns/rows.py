@@ -71,8 +71,9 @@ def by_owner(owners: np.ndarray) -> list[tuple[int, np.ndarray]]:
     if not len(owners) or owners.min() == owners.max():
         return [(int(owners[0]) if len(owners) else 0, np.arange(len(owners)))]
     order = np.argsort(owners.astype(np.min_scalar_type(owners.max())), kind="stable")  # narrow ones sort by radix
-    starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
-    return list(zip(owners[order[starts]].tolist(), np.split(order, starts[1:])))
+    counts = np.bincount(owners)
+    present = np.flatnonzero(counts)
+    return list(zip(present.tolist(), np.split(order, counts[present].cumsum()[:-1])))
 
 
 def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns]) -> Columns:
@@ -85,9 +86,23 @@ def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns])
             raise BadRows((f._replace(row=int(places[f.row])) for f in bad.faults), skippable=bad.skippable) from None
     if len(pieces) == 1:
         return pieces[0]
-    picks = np.empty(len(owners), np.int64)
-    picks[np.concatenate([places for _, places in groups])] = np.arange(len(owners))
-    return take({name: concat([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}, picks)
+    places_of = [places for _, places in groups]
+    columns = {name: [piece.pop(name) for piece in pieces] for name in list(pieces[0])}
+    arrays = {name: columns.pop(name) for name in list(columns) if _alike_arrays(columns[name])}
+    merged: Columns = {}
+    scattered = _native.scatter([list(map(byte_rows, parts)) for parts in arrays.values()], places_of)
+    for name, data in zip(list(arrays), scattered):
+        first, *_ = arrays.pop(name)
+        merged[name] = data.view(first.dtype).reshape(len(owners), *first.shape[1:])
+    if columns:
+        picks = np.empty(len(owners), np.int64)
+        picks[np.concatenate(places_of)] = np.arange(len(owners))
+        merged |= take({name: concat(columns.pop(name)) for name in list(columns)}, picks)
+    return merged
+
+
+def _alike_arrays(pieces: Sequence[Column]) -> bool:
+    return all(isinstance(piece, np.ndarray) and piece.dtype == pieces[0].dtype for piece in pieces)
 
 
 def nulls(type_: ColumnType, rows: int) -> Column:

@@ -19,8 +19,10 @@ class Occasion(NamedTuple):
     """
 
     seed: int = 0  # outside a loader, the seed and the epoch are 0
-    epoch: int = 0
-    parts: tuple[int, ...] = ()  # which frame the rows are from in each concat around the step, outermost first
+    epoch: int | np.ndarray = 0  # in a mixture, for each row, the number of its frame's pass
+    parts: tuple[
+        int, ...
+    ] = ()  # which frame the rows are from in each mixture or concat around the step, outermost first
 
 
 class RowContext(NamedTuple):
