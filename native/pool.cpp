@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -25,17 +26,23 @@ constexpr bool kExact = true;  // so that a sanitizer sees where each block ends
 constexpr bool kExact = false;
 #endif
 
-Header* make_block(size_t size) {
-  void* memory = nullptr;
-  if (kExact || size < kLeastMapped) {
-    memory = std::malloc(size);
-  } else if ((memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED) {
-    memory = nullptr;
-  } else {
+// It starts on a huge page's boundary, or a block of a few megabytes would get few of them or none.
+void* map_aligned(size_t size) {
+  const size_t page = sysconf(_SC_PAGESIZE), length = (size + page - 1) / page * page;
+  void* mapped = mmap(nullptr, length + kLeastMapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const size_t before = -reinterpret_cast<uintptr_t>(mapped) % kLeastMapped;
+  char* memory = static_cast<char*>(mapped) + before;
+  if (before) munmap(mapped, before);
+  munmap(memory + length, kLeastMapped - before);
 #ifdef MADV_HUGEPAGE
-    madvise(memory, size, MADV_HUGEPAGE);
+  madvise(memory, length, MADV_HUGEPAGE);
 #endif
-  }
+  return memory;
+}
+
+Header* make_block(size_t size) {
+  void* memory = kExact || size < kLeastMapped ? std::malloc(size) : map_aligned(size);
   if (!memory) throw std::bad_alloc();
   return new (memory) Header{size};
 }
