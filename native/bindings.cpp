@@ -16,6 +16,8 @@
 #include "json_decode.h"
 #include "json_survey.h"
 #include "lines.h"
+#include "narrowing.h"
+#include "packing.h"
 #include "permutation.h"
 #include "resize.h"
 #include "survey.h"
@@ -327,6 +329,20 @@ void bind_rows(nb::module_& m) {
   m.def("gather_lists", [](ByteArray items, size_t item_bytes, Int64Array offsets, Int64Array picks) {
     auto lists = without_gil([&] { return gather_lists(view(items), item_bytes, view(offsets), view(picks)); });
     return nb::make_tuple(to_numpy(std::move(lists.first)), to_numpy(std::move(lists.second)));
+  });
+  m.def("gather_ranges", [](std::vector<ByteArray> arrays, size_t item_bytes, Int64Array starts, Int64Array lengths) {
+    std::vector<Bytes> pieces;
+    for (auto& array : arrays) pieces.push_back(view(array));
+    return to_numpy(without_gil([&] { return gather_ranges(pieces, item_bytes, view(starts), view(lengths)); }));
+  });
+  m.def("narrow", [](Int64Array values, Vector<uint8_t> out, bool is_signed) {
+    return without_gil([&] { return narrow(view(values), view(out), is_signed); });
+  });
+  m.def("repeat", [](Int64Array values, Int64Array lengths) {
+    return to_numpy(without_gil([&] { return repeat(view(values), view(lengths)); }));
+  });
+  m.def("best_fit", [](Int64Array lengths, Int64Array bounds, int64_t capacity) {
+    return to_numpy(without_gil([&] { return best_fit(view(lengths), view(bounds), capacity); }));
   });
   m.def("pad_lists", [](ByteArray items, Int64Array offsets, Int64Array widths, ByteArray fill) {
     return to_numpy(without_gil([&] { return pad_lists(view(items), view(offsets), view(widths), view(fill)); }));

@@ -91,6 +91,30 @@ std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t ite
   return {std::move(out), std::move(bounds)};
 }
 
+Buffer<uint8_t> gather_ranges(const std::vector<Bytes>& pieces, size_t item_bytes, Int64s starts, Int64s lengths) {
+  if (starts.size() != lengths.size()) throw std::invalid_argument("one length per range");
+  if (item_bytes == 0) return {};
+  std::vector<size_t> bounds{0};
+  for (Bytes piece : pieces) bounds.push_back(bounds.back() + piece.size() / item_bytes);
+  std::vector<Bytes> found;
+  size_t total = 0;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const size_t start = starts[i], length = lengths[i];
+    if (length == 0) continue;
+    const size_t next = std::upper_bound(bounds.begin(), bounds.end(), start) - bounds.begin();
+    if (next == bounds.size() || length > bounds[next] - start) throw std::out_of_range("a range leaves its piece");
+    found.push_back(pieces[next - 1].subspan((start - bounds[next - 1]) * item_bytes, length * item_bytes));
+    total += length * item_bytes;
+  }
+  Buffer<uint8_t> out;
+  out.reserve(total);
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (i + 4 < found.size()) __builtin_prefetch(found[i + 4].data());
+    out.append(found[i].data(), found[i].size());
+  }
+  return out;
+}
+
 Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill) {
   if (offsets.size() != widths.size() + 1) throw std::invalid_argument("one width per list");
   const size_t item = fill.size();

@@ -20,6 +20,9 @@ Buffer<uint8_t> scatter(const std::vector<Matrix>& pieces, const std::vector<Int
 // The picked lists' items end to end, and their offsets. `offsets` count items of `item_bytes` each.
 std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t item_bytes, Int64s offsets, Int64s picks);
 
+// Ranges of the items of `pieces`, which are numbered as if they lay end to end. No range crosses two pieces.
+Buffer<uint8_t> gather_ranges(const std::vector<Bytes>& pieces, size_t item_bytes, Int64s starts, Int64s lengths);
+
 // List i is items[offsets[i]:offsets[i + 1]], each item as long as `fill`. It is cut or filled to widths[i] items,
 // and the results are laid end to end.
 Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill);

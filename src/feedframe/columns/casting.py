@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from feedframe import _native
 from feedframe.columns.parts import (
     Column,
     Level,
@@ -24,6 +25,7 @@ from feedframe.columns.parts import (
     text_buffers,
     to_parts,
 )
+from feedframe.columns.rows import empty
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of
 
@@ -86,6 +88,10 @@ def cast(parts: Parts, old: str, new: str) -> Parts:
     if old in TEXT or new in TEXT:
         return _cast_text(parts, old, new)
     values = parts.values
+    if old == "int64" and kind_of(new) in "iu" and new != "uint64":  # all that TFRecord holds, and often too wide
+        result = empty(values.shape, new)
+        if _native.narrow(values.ravel(), result.reshape(-1).view(np.uint8), kind_of(new) == "i"):
+            return parts.holding(result)
     if values.dtype.kind in "Mm":
         parts = replace(parts, known=both_known(parts.known, ~np.isnat(values)))
     with np.errstate(all="ignore"):
