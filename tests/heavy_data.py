@@ -283,6 +283,20 @@ def memory_sparse_made_dense():
     return f"ff.from_arrays(np.arange(500 * n)).select(x={vector}.to_dense().get(0))"
 
 
+@case(8)
+def packed_tiny_and_long_documents():
+    lengths = np.concatenate([np.ones(100_000, int), np.full(20, 100_000)])
+    lists = ff.RaggedArray(np.ones(lengths.sum(), "int8"), np.append(0, lengths.cumsum()))
+    ff.from_arrays({"x": lists}).write_tfrecord("a", shards=8, compression="gzip")
+    return "ff.read_tfrecord(many('a'), schema={'x': ff.Ragged('int64')}).pack('x', 2100)"
+
+
+@case(8)
+def packed_whole_from_memory():
+    lists = "ff.RaggedArray(np.zeros(4_000_000 * n, 'i1'), np.arange(4000 * n + 1) * 1000)"
+    return f"ff.from_arrays({{'x': {lists}}}).select(x=ff.col('x').cast('int64')).pack('x', 4000, split=False)"
+
+
 @case(64)
 def custom_source():
     Path("zeros.py").write_text(

@@ -128,6 +128,17 @@ def _through_fsspec(folder):
     return lambda folder: ff.read_tfrecord(f"local://{folder}")
 
 
+def _packed(folder):
+    """Each id three times over, in documents of two items or one."""
+    tokens = np.arange(ROWS).repeat(3)
+    documents = np.split(tokens, np.cumsum([2, 2, 1] * (len(tokens) // 5))[:-1])
+    for number, part in enumerate(np.array_split(np.arange(len(documents)), 7)):
+        rows = ({"ids": documents[row]} for row in part)
+        write_examples(folder / f"part-{number}", rows, gzip.compress if number % 3 else bytes)
+    first = ff.col("ids").get(0)
+    return lambda folder: ff.read_tfrecord(folder).pack("ids", 3).select(id=first, x=(first / 2).cast("float32"))
+
+
 # Each writes its files into a folder, and returns a function from that folder (or a copy) to the frame.
 SOURCES = {
     "tfrecord": lambda folder: _tfrecord(folder, [bytes]),
@@ -142,6 +153,7 @@ SOURCES = {
     "arrow": lambda _: lambda _: ff.from_arrow(pa.concat_tables(pa.table(table(ids)) for ids in PARTS)),
     "custom": lambda _: lambda _: ff.from_source(Counting()),
     "concat": _concat,
+    "packed": _packed,
     "parquet": lambda folder: _parquet(folder, 20),
     "parquet-large-groups": lambda folder: _parquet(folder, 600),
     "arrow-file": lambda folder: _arrow(folder, pa.ipc.new_file, None),

@@ -18,6 +18,7 @@ from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
 from feedframe.derived import origins
+from feedframe.derived.pack import Pack
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, lit
@@ -334,6 +335,31 @@ class Frame(Batchable):
         [39, 21, 16]
         """
         return tuple(map(Frame, hash_split.sides(self._plan, self._expression(as_expr(by)), proportion, salt)))
+
+    # Making other rows
+
+    def pack(
+        self,
+        columns: str | Expr | Iterable[str | Expr],
+        length: int,
+        *,
+        split: bool = True,
+        separator: Any = None,
+        pad: Any = 0,
+    ) -> Frame:
+        """The lists of `columns`, end to end in rows of `length`. Other columns are dropped.
+
+        It adds `segment_ids`, from 1 in each row with 0 for padding, and `position_ids`, from 0 in each segment.
+        An empty or missing list gives nothing. Counting, shuffling and sharding take one pass, which is cached.
+
+        split: cuts documents at the end of a row. With False each stays whole, and one that is too long is an error.
+        separator: an item that ends each document; or a dict of them, by column.
+        pad: what fills a row that is not full; or a dict by column.
+
+        >>> ff.from_arrays({"ids": [[1, 2], [3, 4, 5]]}).pack("ids", 4, separator=9).to_arrow().to_pydict()["ids"]
+        [[1, 2, 9, 3], [4, 5, 9, 0]]
+        """
+        return Frame._of(Pack(self._plan, columns, length, split, separator, pad))
 
     # Getting rows out
 

@@ -64,6 +64,18 @@ def _concat():
     return ff.concat([ids("tfrecord-mixed", 0).filter(col("id") % 4 > 0).limit(15_000), inner, last])
 
 
+def _packed(name, **options):
+    def documents(ids):
+        return [[row] * scatter(row, 12) for row in ids.tolist()]
+
+    def make():
+        ids = ff.apply(documents, "id", type=ff.Ragged("int32"), key="repeated")
+        rows = FRAMES[name]().select(ids=ids).pack("ids", 16, **options)
+        return rows.select(id=(col("ids").get(0) + 7 * col("ids").get(11) + col("position_ids").get(15)).cast("int64"))
+
+    return make
+
+
 def _dna(name, method, **options):
     return lambda: getattr(DNARecordsReader(folder(name)), method)(**options).rename({"key": "id"})
 
@@ -123,6 +135,9 @@ FRAMES = {
     "custom-runs": lambda: ff.from_source(Uneven(run=20)),
     "custom-lanes": lambda: ff.from_source(Uneven(run=90, lanes=3)),
     "concat": _concat,
+    "packed": _packed("tfrecord-mixed", separator=0),
+    "packed-whole": _packed("parquet-text", split=False),
+    "memory-packed": _packed("memory-arrays"),
     "dna-variants": _dna("dna-variants", "variant_wise"),
     "dna-variants-parquet": _dna("dna-variants", "variant_wise", chromosomes=[1, 3], format="parquet"),
     "dna-samples": _dna("dna-samples", "sample_wise", genome_wide=True),

@@ -48,6 +48,14 @@ class Selection:
         return line * _LINE_BITS + int(np.flatnonzero(bits)[number - self._before_line[line]])
 
 
+def mark(bitmap: np.ndarray, rows: np.ndarray) -> None:
+    np.bitwise_or.at(bitmap, rows >> 3, np.uint8(1) << (rows & 7).astype(np.uint8))
+
+
+def empty_bitmap(rows: int) -> np.ndarray:
+    return np.zeros((rows // _LINE_BITS + 1) * _LINE_BITS // 8, np.uint8)
+
+
 class SelectionBuilder:
     def __init__(self) -> None:
         self._bitmap = bytearray()
