@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from feedframe.arguments import parse_bytes
 from feedframe.columns.ragged import Side
+from feedframe.expr import Expr
 from feedframe.feed.loader import Loader
 from feedframe.feed.sequence import Dataset
 from feedframe.feed.settings import Auto, Last, Settings
@@ -28,6 +29,7 @@ class Batchable(ABC):
         pad: Mapping[str, Any] | None = None,
         pad_side: Side = "right",
         pad_multiple: int = 1,
+        bucket_by: str | Expr | None = None,
         shard: Sequence[int] | Auto | None = None,
         buffer: int | str = "256MiB",
         threads: int | None = None,
@@ -40,6 +42,7 @@ class Batchable(ABC):
         pad: {name: value} pads those ragged columns to the longest in the batch, and adds `name_length`.
         pad_side, pad_multiple: where the padding goes, and what that length is rounded up to a multiple of. In lists
             of lists, every level is padded on that side, and only the innermost is rounded.
+        bucket_by: a list column, for its length, or an integer expression. Rows that are alike in it share a batch.
         shard: (rank, world_size), or "auto" to ask torch.distributed, JAX or the launcher's variables; a process on
             its own is rank 0 of 1. All ranks take the same number of steps.
         buffer: the memory for shuffling and prefetching, in bytes or as a size such as "1GiB".
@@ -65,6 +68,7 @@ class Batchable(ABC):
             threads,
             pad_side,
             pad_multiple,
+            bucket_by,
         )
         dataset = self._dataset()
         return Loader(dataset, settings.checked(dataset.plan.schema))

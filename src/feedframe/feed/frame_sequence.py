@@ -83,7 +83,7 @@ class FrameSequence(RowSequence):
         settings = self._settings
         for window, positions in self._shuffled(position, intervals) if settings.shuffle else self._in_order(intervals):
             self._cautions.of_memory([window.rows])
-            weights = self.program.weights(window)
+            weights = self._reader.program.weights(window)
             weights = weights[positions] if isinstance(weights, np.ndarray) else weights
             yield Picks(window._replace(occasion=Occasion(settings.seed, position.epoch)), positions, weights)
             del window, positions, weights

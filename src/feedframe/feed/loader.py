@@ -17,6 +17,7 @@ from feedframe.errors import SchemaError, warn
 from feedframe.extras import require
 from feedframe.feed import trainers, wrappers
 from feedframe.feed.batching import BatchMaker, Made, Mapper
+from feedframe.feed.buckets import Bucketed
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
 from feedframe.feed.ranks import ALONE, Ranks
@@ -192,6 +193,8 @@ class Loader:
         plan, settings = self._plan, self._settings
         counted = shard[1] > 1 or bool(start.legs)
         sequence = self._dataset.sequence(settings, readers, partial(self._warn_once, "mixing"), counted=counted)
+        if settings.bucket_by is not None:
+            sequence = Bucketed(sequence, plan, settings, readers)
         feeding = Feeding(shard, plan.schema, lambda: self._may_be_short(start, shard[1]))
         maker = BatchMaker(sequence.program, plan.schema, settings, self._mappers, feeding, pool.clock)
         events = schedule(sequence, settings, shard, start)
@@ -225,7 +228,8 @@ class Loader:
     def _identity(self) -> dict[str, Any]:
         settings = self._settings
         order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
-        return {**self._dataset.identity(), "shuffle": settings.shuffle, **order}
+        buckets = {} if settings.bucket_by is None else {"bucket_by": settings.bucket_by._digest}
+        return {**self._dataset.identity(), "shuffle": settings.shuffle, **order, **buckets}
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from feedframe.columns.sizes import Sizes
-from feedframe.execute.program import Program, Window
+from feedframe.execute.program import Chunker, Window
 from feedframe.feed.position import Position
 from feedframe.feed.settings import Settings
 from feedframe.order.shares import Intervals
@@ -27,7 +27,7 @@ class RowSequence(ABC):
     """The epochs of one loop. Making one runs the long passes, so that the caller's thread can be interrupted."""
 
     rows: int | None  # in each epoch; None if they were not counted
-    program: Program  # computes the rows of its Picks
+    program: Chunker  # computes the rows of its Picks
 
     @abstractmethod
     def picks(self, position: Position, intervals: Intervals | None) -> Iterator[Picks]:

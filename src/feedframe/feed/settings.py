@@ -9,8 +9,10 @@ from typing import Any, Literal, get_args
 from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.ragged import Side
 from feedframe.errors import SchemaError
+from feedframe.expr import Expr, as_expr
+from feedframe.expr.binding import bind
 from feedframe.expr.shapes import padding_value
-from feedframe.schema import Ragged, Schema, item_of, type_of
+from feedframe.schema import Ragged, Schema, Sparse, item_of, kind_of, type_of
 
 Last = Literal["short", "drop", "fill"]
 Auto = Literal["auto"]
@@ -36,6 +38,17 @@ def _padding(pad: Any, schema: Schema) -> dict[str, Any]:
     return values
 
 
+def _bucket_key(by: Any, schema: Schema) -> Expr:
+    if not isinstance(by, str | Expr):
+        raise SchemaError(f"bucket_by takes a column's name or an expression, not {by!r}.")
+    (bound,) = bind([key := as_expr(by)], schema)
+    if isinstance(bound.type, Ragged | Sparse):
+        return key.len()
+    if bound.type.shape or kind_of(bound.type.dtype) not in "iu":
+        raise SchemaError(f"bucket_by needs a list or one integer for each row, but {key} is {bound.type}.")
+    return key
+
+
 @dataclass(frozen=True)
 class Settings:
     size: int
@@ -49,6 +62,7 @@ class Settings:
     threads: int | None
     pad_side: Side = "right"
     pad_multiple: int = 1
+    bucket_by: Any = None  # once checked, an expression of integers
 
     def checked(self, schema: Schema) -> Settings:
         """The same, as plain values; or an error."""
@@ -72,6 +86,7 @@ class Settings:
             epochs=None if self.epochs is None else check_integer("epochs", self.epochs, 1),
             pad=pad,
             pad_multiple=multiple,
+            bucket_by=None if self.bucket_by is None else _bucket_key(self.bucket_by, schema),
             shard=self.shard if self.shard is None or self.shard == "auto" else check_shard(self.shard),
             threads=None if self.threads is None else check_integer("threads", self.threads, 1, 1024),
         )
