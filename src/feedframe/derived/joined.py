@@ -67,8 +67,7 @@ class JoinedRows(Rows):
         return allowed
 
     def locator(self, positions: np.ndarray) -> Locator:
-        found: dict[int, tuple[Locator, int]] = {}
-        for owner, places in column_rows.by_owner(self._owners(positions)):
-            locator = self._windows[owner][1].rows.locator(self._within(owner, positions[places]))
-            found |= {place: (locator, within) for within, place in enumerate(places.tolist())}
-        return lambda place: found[place][0](found[place][1])
+        owners, locators = self._owners(positions), {}
+        for owner, places in column_rows.by_owner(owners):
+            locators[owner] = self._windows[owner][1].rows.locator(self._within(owner, positions[places]))
+        return lambda place: locators[int(owners[place])](int((owners[:place] == owners[place]).sum()))

@@ -20,9 +20,7 @@ class Occasion(NamedTuple):
 
     seed: int = 0  # outside a loader, the seed and the epoch are 0
     epoch: int | np.ndarray = 0  # in a mixture, for each row, the number of its frame's pass
-    parts: tuple[
-        int, ...
-    ] = ()  # which frame the rows are from in each mixture or concat around the step, outermost first
+    parts: tuple[int, ...] = ()  # the rows' frame in each mixture or concat around the step, outermost first
 
 
 class RowContext(NamedTuple):
