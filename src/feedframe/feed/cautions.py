@@ -22,16 +22,17 @@ class Cautions:
             warn(
                 f"Reading takes about {(3 * held + buffer // 5) >> 20:,} MiB, more than the buffer: "
                 f"{rows.count:,} rows from {rows.locate(0)} on take {rows.nbytes >> 20:,} MiB, and have to be "
-                "read together. The cause is large HDF5 chunks or Parquet row groups, or rows of very uneven size. "
-                "Write the data in smaller chunks (feedframe convert IN OUT does), or allow for that much memory."
+                "read together. The cause is large HDF5 chunks, Parquet row groups or compressed Arrow batches, or "
+                "rows of very uneven size. Write the data in smaller chunks (feedframe convert IN OUT does), or allow "
+                "for that much memory."
             )
 
     def of_mixing(self, places: int) -> None:
         self._warn_once(
             f"Each batch draws on only {places} {'place' if places == 1 else 'places'} in the data, because "
-            "compressed files, Parquet row groups and HDF5 chunks can only be read from their start. If the rows "
-            "are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in more "
-            "files or in random order: feedframe convert --shuffle IN OUT"
+            "compressed files and batches, Parquet row groups and HDF5 chunks can only be read from their start. If "
+            "the rows are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in "
+            "more files or in random order: feedframe convert --shuffle IN OUT"
         )
 
     def of_rereading(self, frame: int, passes: int, read: int) -> None:
