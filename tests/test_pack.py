@@ -168,7 +168,8 @@ def test_bad_documents_give_nothing_and_are_reported(tmp_path, options):
     write_examples(tmp_path / "a", [row if row["ids"] else {"n": row["n"]} for row in rows])
     expected = packed([row["ids"] for row in rows if row["n"] != 0.5], 10)
     for _ in range(2):  # the second time from the cache
-        loader = ff.read_tfrecord(tmp_path / "a", schema=SCHEMA, on_error="skip").pack("ids", 10).batches(7, **options)
+        frame = ff.read_tfrecord(tmp_path / "a", schema=SCHEMA, on_error="skip").pack("ids", 10)
+        loader = frame.filter(ff.col("ids").get(0) > 0).batches(7, **options)
         with pytest.warns(ff.FeedframeWarning, match="The first: .*a, record 0 at byte 0, column 'n'"):
             assert in_any_order(rows_of(loader)) == in_any_order(expected)
         assert loader.stats()["skipped"] == 18 and "record 0" in loader.stats()["skip_reasons"][0]

@@ -37,11 +37,20 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
-        self.skipped, self.skip_reason = 0, ""
+        self.skipped, self.skip_reason, self.feeding = 0, "", True
 
     def note_skipped(self, rows: int, reason: str) -> None:
-        if rows:
+        if rows and self.feeding:
             self.skipped, self.skip_reason = self.skipped + rows, self.skip_reason or reason
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Around a pass that gives no batches, and would note the same rows again."""
+        self.feeding = False
+        try:
+            yield
+        finally:
+            self.feeding = True
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:

@@ -153,7 +153,7 @@ class Derived(BlockSource):
                 reached = int(numbers[-1]) + 1
                 yield numbers, measures
 
-        with Progress("Counting", stored_rows) as bar, reusing_memory(STREAM_BYTES):
+        with Progress("Counting", stored_rows) as bar, reusing_memory(STREAM_BYTES), workers.clock.counting():
             blocks = derived_blocks(inner, self._owners(watched(), bad), self.weigh, size, self.group)
         if bad[0]:
             warn(f"Skipped {bad[0]:,} bad {'row' if bad[0] == 1 else 'rows'}. The first: {measuring.first_fault}")

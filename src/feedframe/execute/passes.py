@@ -29,7 +29,8 @@ def count(plan: Plan, workers: Workers, block_size: int = DEFAULT_BLOCK_SIZE) ->
     prepared = prepare(plan, workers, counted=True)
     reader = WindowReader(prepared, [], block_size, workers)
     if prepared.stop is not None:  # the rest of the data need not be indexed
-        return sum(len(reader.positions(window)) for window in reader.stream(STREAM_BYTES))
+        with workers.clock.counting():
+            return sum(len(reader.positions(window)) for window in reader.stream(STREAM_BYTES))
     return int(reader.table.first_rows[-1]) if prepared.selection is None else prepared.selection.count()
 
 

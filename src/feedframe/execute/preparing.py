@@ -69,7 +69,7 @@ def _counting(prepared: Prepared, steps: int, workers: Workers) -> Prepared:
 def _sift(prepared: Prepared, workers: Workers, most_kept: float = math.inf) -> tuple[bytes, int]:
     """The bitmap of the rows that are kept, and the stored row where it ends: at the plan's end or `most_kept`."""
     reader, builder, stop = WindowReader(prepared, [], DEFAULT_BLOCK_SIZE, workers), SelectionBuilder(), 0
-    with Progress("Filtering") as bar, reusing_memory(STREAM_BYTES):
+    with Progress("Filtering") as bar, reusing_memory(STREAM_BYTES), workers.clock.counting():
         for window in reader.stream(STREAM_BYTES):
             positions, mask = reader.positions(window), np.zeros(len(window.numbers), bool)
             mask[positions] = True
