@@ -39,6 +39,24 @@ def _csv(folder, compress):
     return lambda folder: ff.read_csv(folder, schema={"id": "int64", "x": "float32"})
 
 
+def _json(folder, dumps, compress=bytes):
+    for number, ids in enumerate(PARTS):
+        rows = [{"id": i, "x": i / 2, "note": [{"text": f'"]}},\n{i}'}]} for i in ids.tolist()]
+        (folder / f"part-{number}.json").write_bytes(compress(dumps(rows).encode()))
+    return lambda folder: ff.read_json(folder, schema={"id": "int64", "x": "float32"})
+
+
+def _json_lines(rows):
+    return "".join(f"{json.dumps(row)}\r\n\n" for row in rows)
+
+
+def _text(folder, compress):
+    for number, ids in enumerate(PARTS):
+        (folder / f"part-{number}.txt").write_bytes(compress("\r\n".join(f"{i:04} {'é' * 9}" for i in ids).encode()))
+    number = ff.col("text").str.slice(0, 4).cast("int64")
+    return lambda folder: ff.read_text(folder).select(id=number, x=(number / 2).cast("float32"))
+
+
 class Counting(ff.Source):
     def __init__(self):
         self.schema = {"id": ff.Dense("int64"), "x": ff.Dense("float32")}
@@ -148,6 +166,12 @@ SOURCES = {
     "csv": lambda folder: _csv(folder, bytes),
     "csv-gzip": lambda folder: _csv(folder, gzip.compress),
     "csv-zstd": lambda folder: _csv(folder, zstandard.compress),
+    "json-lines": lambda folder: _json(folder, _json_lines),
+    "json-lines-gzip": lambda folder: _json(folder, _json_lines, gzip.compress),
+    "json-array": lambda folder: _json(folder, lambda rows: json.dumps(rows, indent=1)),
+    "json-objects": lambda folder: _json(folder, lambda rows: "".join(json.dumps(row, indent=1) for row in rows)),
+    "text": lambda folder: _text(folder, bytes),
+    "text-gzip": lambda folder: _text(folder, gzip.compress),
     "arrays": lambda _: lambda _: ff.from_arrays(table(np.arange(ROWS))),
     "pandas": lambda _: lambda _: ff.from_pandas(pd.DataFrame(table(np.arange(ROWS)))),
     "arrow": lambda _: lambda _: ff.from_arrow(pa.concat_tables(pa.table(table(ids)) for ids in PARTS)),

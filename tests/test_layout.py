@@ -35,4 +35,4 @@ def test_a_program_imports_only_what_it_uses():
         "rich",
         "pyarrow.compute",
     }
-    assert set(ff.__all__) <= set(dir(ff)) and not hasattr(ff, "read_json")
+    assert set(ff.__all__) <= set(dir(ff)) and not hasattr(ff, "read_excel")

@@ -37,9 +37,11 @@ __all__ = [
     "read_files",
     "read_hdf",
     "read_images",
+    "read_json",
     "read_numpy",
     "read_parquet",
     "read_raw",
+    "read_text",
     "read_tfds",
     "read_tfrecord",
     "sparse",
@@ -62,10 +64,12 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.custom import Source, from_source
     from feedframe.formats.files import read_files, read_images
     from feedframe.formats.hdf5 import read_hdf
+    from feedframe.formats.json import read_json
     from feedframe.formats.mixture import Mixture, mix
     from feedframe.formats.numpy import read_numpy
     from feedframe.formats.parquet import read_parquet
     from feedframe.formats.raw import read_raw
+    from feedframe.formats.text import read_text
     from feedframe.formats.tfds import read_tfds
     from feedframe.formats.tfrecord import read_tfrecord
     from feedframe.frame import Frame
@@ -85,10 +89,12 @@ else:
         "formats.custom": "Source from_source",
         "formats.files": "read_files read_images",
         "formats.hdf5": "read_hdf",
+        "formats.json": "read_json",
         "formats.mixture": "Mixture mix",
         "formats.numpy": "read_numpy",
         "formats.parquet": "read_parquet",
         "formats.raw": "read_raw",
+        "formats.text": "read_text",
         "formats.tfds": "read_tfds",
         "formats.tfrecord": "read_tfrecord",
         "frame": "Frame",

@@ -86,6 +86,7 @@ _AS_THEY_ARE = {
     ff.read_tfrecord: "tfrecord tfrecord-gzip tfrecord-zlib tfrecord-mixed tfrecord-many-gzip",
     ff.read_csv: "csv csv-gzip csv-bom csv-zstd csv-bz2 csv-xz",
     ff.read_arrow: "arrow-lists arrow-small-batches arrow-shared-text arrow-compressed arrow-compressed-shared-text",
+    ff.read_json: "json json-gzip json-array json-objects",
     ff.read_parquet: "parquet-text parquet-dictionary parquet-no-statistics parquet-lists parquet-hive",
     ff.read_numpy: "npy-records npz npz-compressed npz-mixed-column-major",
     ff.read_hdf: """hdf5 hdf5-chunked hdf5-gzip hdf5-gzip-odd-chunks hdf5-gzip-coprime-chunks hdf5-variable
@@ -100,6 +101,7 @@ FRAMES = {
     "tfrecord-sequence": _read(ff.read_tfrecord, "tfrecord-sequence", record="sequence_example"),
     "tfrecord-damaged": _read(ff.read_tfrecord, "tfrecord-damaged", on_error="skip"),
     "tfrecord-fsspec": lambda: ff.read_tfrecord(f"local://{folder('tfrecord-mixed')}"),
+    "text": lambda: ff.read_text(folder("text")).with_index("id"),
     "csv-headless": _read(ff.read_csv, "csv-headless", header=False, names=["id", "x", "note"]),
     "csv-titled": _read(ff.read_csv, "csv-titled", skip_rows=2, skip_footer=2),
     "csv-title-found": _read(ff.read_csv, "csv-titled", skip_footer=2),

@@ -134,6 +134,27 @@ def _german_line(number):
     return f"{number};1.{scatter(number, 1000):03},5;{'-' if number % 5 == 0 else 'ä' + note(number)}\r\n"
 
 
+def _json_row(number):
+    return {"id": number, "note": [{"text": f'"]}}\n{note(number)}'}]}
+
+
+def _json_line(number):
+    return (json.dumps(_json_row(number)) + {0: "\r\n", 1: "\n \n"}.get(number % 7, "\n")).encode()
+
+
+def _json_documents(dumps):
+    def write(folder):
+        for number, ids in enumerate(PARTS):
+            data = ("\ufeff" * (number == 3) + dumps(list(map(_json_row, ids)))).encode()
+            (folder / f"{number}.json").write_bytes(as_gzip(data) if number == 4 else data)
+
+    return write
+
+
+def _text_line(number):
+    return f"{number:05}{note(number)}".encode() + {0: b"\r\n", 1: b"\n\n"}.get(number % 7, b"\n")
+
+
 def _small_csv(folder):
     (folder / "a.csv").write_bytes(b"id,day,x\n1,13/02/2020,7\n2,14/02/2020,8\n3,15/02/2020,9\n")
 
@@ -187,6 +208,11 @@ WRITTEN = {
     "csv-utf16": _csv(_german_line, bytes, head="\ufeffid;x;note\r\n", encoding="utf-16-le"),
     "csv-bom": _csv(_line, bytes, head="\ufeffid,x,note\n", encoding="utf-8"),
     "csv-small": _small_csv,
+    "json": _records(_json_line, bytes),
+    "json-gzip": _records(_json_line, as_gzip),
+    "json-array": _json_documents(json.dumps),
+    "json-objects": _json_documents(lambda rows: "".join(json.dumps(row, indent=1) + "\n" for row in rows)),
+    "text": _records(_text_line, bytes, bytes, as_gzip),
     "npy": _npy("<i4", (19,), _matrix_row),
     "npy-column-major": _npy("<i4", (19,), _matrix_row, fortran=True),
     "npy-records": _npy([("id", "<i8"), ("flag", "|b1"), ("v", "<i2", (3,)), ("text", "<U15")], (), _record_row),

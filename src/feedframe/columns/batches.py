@@ -9,15 +9,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from feedframe import _native
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.parts import Columns, Level, Parts, ranges, to_parts
+from feedframe.columns.parts import Columns, Level, Parts, ranges, text_buffers, to_parts
 from feedframe.columns.ragged import RaggedArray, Side, pad_lists, rounded_up
 from feedframe.errors import BadRows
 from feedframe.schema import ColumnType, Schema, Sparse, item_of, kind_of
 
 Batch = dict[str, Any]
 _Own = Callable[[np.ndarray], np.ndarray]
+
+_LONG_TEXT_BYTES = 512  # on average. Arrow makes shorter strings sooner
 
 
 def refuse_null_integers(columns: Columns, schema: Schema) -> None:
@@ -50,6 +54,10 @@ class _Owner:
 
 def _items(parts: Parts, own: _Own) -> np.ndarray:
     if not isinstance(parts.values, np.ndarray):
+        data, offsets = text_buffers(parts.values)
+        is_long = offsets[-1] - offsets[0] > _LONG_TEXT_BYTES * len(offsets)
+        if is_long and parts.known is None and parts.values.type == pa.large_string():
+            return np.fromiter(_native.make_strings(data, offsets), object).reshape(parts.shape)
         return own(flat_arrow(parts).to_numpy(zero_copy_only=False)).reshape(parts.shape)
     if parts.known is None:
         return own(parts.values)
