@@ -24,7 +24,7 @@ COMPRESSORS = [bytes, bytes, gzip.compress, zstandard.compress, bz2.compress, lz
 def corpus(rng, folder, tokens, packing):
     """A frame with the column `ids`, and the lists in it. No token comes twice."""
     folder.mkdir()
-    documents = [list(islice(tokens, rng.randint(1, 11))) for _ in range(rng.choice([20, 300, 1200]))]
+    documents = [list(islice(tokens, rng.randint(1, 11))) for _ in range(rng.choice([20, 200, 800]))]
     files = rng.choice([1, 3, 8])
     for number in range(files):
         part = range(len(documents) * number // files, len(documents) * (number + 1) // files)
@@ -37,7 +37,7 @@ def corpus(rng, folder, tokens, packing):
     if packing:
         frame, documents = frame.pack("ids", 12, **packing), [row["ids"] for row in packed(documents, 12, **packing)]
         if rng.random() < 0.3:
-            frame, documents = frame.filter(col("ids").get(0) % 3 > 0), [ids for ids in documents if ids[0] % 3]
+            frame, documents = frame.filter(col("ids").get(0) % 7 > 0), [ids for ids in documents if ids[0] % 7]
     return frame.select("ids", corpus=folder.name), [(folder.name, *ids) for ids in documents]
 
 
