@@ -64,9 +64,9 @@ class Trainer(transformers.Trainer):
 
 loader = chats.batches(16, shuffle=True, shard="auto", bucket_by="input_ids", pad={"input_ids": 0, "labels": -100})
 transformers.set_seed(0)
-sizes = {"vocab_size": len(tokenizer), "n_positions": 64, "n_embd": 32, "n_layer": 1, "n_head": 2}
+sizes = {"vocab_size": len(tokenizer), "n_positions": 64, "n_embd": 64, "n_layer": 1, "n_head": 4}
 model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=1))
-arguments = transformers.TrainingArguments("tuned", num_train_epochs=3, learning_rate=0.01, report_to="none")
+arguments = transformers.TrainingArguments("tuned", num_train_epochs=3, learning_rate=0.003, report_to="none")
 Trainer(model, arguments, train_dataset=loader.map(with_mask)).train()
 
 for animal in SOUNDS:

@@ -25,6 +25,12 @@ def run_example(name, *arguments, **options):
     return run_python(ROOT / "examples" / name, *arguments, **options)
 
 
+def torchrun(processes, script, folder):
+    """Python's arguments."""
+    address = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
+    return ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *address, str(script), str(folder)]
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from public_data import ROOT
-from scripts import free_port, run_python
+from scripts import run_python, torchrun
 
 EXAMPLE = ROOT / "examples" / "torch_ddp.py"
 DYING = f"""
@@ -17,11 +17,6 @@ def die(step):
         os.kill(os.getpid(), signal.SIGKILL)
 runpy.run_path({str(EXAMPLE)!r})["main"](pathlib.Path(sys.argv[1]), die)
 """
-
-
-def torchrun(processes, script, folder):
-    address = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
-    return ["-m", "torch.distributed.run", f"--nproc-per-node={processes}", *address, str(script), str(folder)]
 
 
 def finish(processes, folder):
