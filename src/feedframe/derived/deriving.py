@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from feedframe.columns.parts import Columns, offsets_of
+from feedframe.columns.parts import Columns, offsets_of, ranges
 from feedframe.columns.rows import reusing_memory
 from feedframe.derived.inner import BAD, Computed, InnerRows, RangeReader, computed
 from feedframe.derived.measuring import Measured, Measuring
@@ -186,7 +186,7 @@ class Derived(BlockSource):
     def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
         (index, bad, first_fault, selections), inputs = self._index(size, workers), self.inputs(columns)
         prepared = replace(self._prepared, selections={**selections, **self._prepared.selections})
-        ranges = RangeReader(lambda: WindowReader(prepared, inputs, size, workers), size)
+        reading = RangeReader(lambda: WindowReader(prepared, inputs, size, workers), size)
 
         def load(blocks: np.ndarray) -> Rows:
             firsts, stops = index.firsts[blocks], index.stops[blocks]
@@ -194,12 +194,12 @@ class Derived(BlockSource):
             nexts = np.where(left_out, index.firsts[(blocks + 1) % len(index.firsts)], np.iinfo(np.int64).max)
 
             def wanted(window: Window) -> tuple[Window, np.ndarray]:
-                numbers = window.numbers.at(positions := ranges.reader.positions(window))
-                latest = np.searchsorted(firsts, numbers, "right") - 1
-                return window, positions[(latest >= 0) & (numbers < stops[latest])]
+                lows, highs = window.numbers.before(np.stack([np.maximum(firsts, np.append(0, stops[:-1])), stops]))
+                positions, kept = ranges(lows, highs - lows), reading.reader.kept(window)
+                return window, positions if kept is None else np.intersect1d(positions, kept, assume_unique=True)
 
-            picks = map(wanted, ranges.windows(firsts, stops, nexts))
-            if not (chunks := list(computed(ranges.reader, self.measure, picks, workers))):
+            picks = map(wanted, reading.windows(firsts, stops, nexts))
+            if not (chunks := list(computed(reading.reader, self.measure, picks, workers))):
                 raise self._changed()
             inner, pieces = InnerRows(chunks), [chunk.columns for chunk in chunks]
             del chunks

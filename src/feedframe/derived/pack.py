@@ -151,18 +151,19 @@ class _PackedRows(DerivedRows):
 
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         pack, (counts, documents, starts, lengths) = self._pack, self.segments(positions)
-        firsts = offsets_of(counts)
-        padding = pack.length - np.diff(offsets_of(lengths)[firsts])
-        sizes = np.insert(lengths, firsts[1:], padding)  # each row ends in padding, if of no length
-        places, counted = np.insert(self._places[documents] + starts, firsts[1:], 0), sizes
+        real = np.arange(len(documents)) + np.arange(len(counts)).repeat(counts)  # each row ends in padding, if empty
+        sizes, places, numbers, ended = np.zeros((4, len(real) + len(counts)), np.int64)
+        sizes[counts.cumsum() + np.arange(len(counts))] = pack.length - np.diff(offsets_of(lengths)[offsets_of(counts)])
+        sizes[real], places[real], counted = lengths, self._places[documents] + starts, sizes
+        numbers[real] = ranges(np.ones_like(counts), counts)
         if pack.separators:  # each is a range of its own
-            ended = np.insert(starts + lengths == self._lengths[documents], firsts[1:], False)
+            ended[real] = starts + lengths == self._lengths[documents]
             places = np.stack([places, np.full_like(places, pack.length)], 1).ravel()
             counted = np.stack([sizes - ended, ended], 1).ravel()
         taken: Columns = {}
         for name in columns:
             if name == "segment_ids":
-                flat = _native.repeat(np.insert(ranges(np.ones_like(counts), counts), firsts[1:], 0), sizes)
+                flat = _native.repeat(numbers, sizes)
             elif name == "position_ids":
                 flat = _native.gather_ranges([np.arange(pack.length, dtype="i4").view("u1")], 4, 0 * sizes, sizes)
             else:
@@ -179,12 +180,12 @@ class _CutRows(_PackedRows):
         self._ends = np.minimum(self._starts + pack.length, self._bounds[spans.stops].repeat(spans.outputs))
         self._documents = np.flatnonzero(self._lengths)
         self._bounds = np.append(self._bounds[self._documents], self._bounds[-1])
+        self._firsts = np.searchsorted(self._bounds, self._starts, "right") - 1  # far quicker now, in rising order
+        self._counts = np.searchsorted(self._bounds, self._ends) - self._firsts
 
     def segments(self, positions: np.ndarray) -> _Segments:
         lows, highs, bounds = self._starts[positions], self._ends[positions], self._bounds
-        firsts = np.searchsorted(bounds, lows, "right") - 1
-        counts = np.searchsorted(bounds, highs) - firsts
-        held = ranges(firsts, counts)
+        held = ranges(self._firsts[positions], counts := self._counts[positions])
         starts, ends = np.maximum(bounds[held], lows.repeat(counts)), np.minimum(bounds[held + 1], highs.repeat(counts))
         return _Segments(counts, self._documents[held], starts - bounds[held], ends - starts)
 

@@ -60,5 +60,10 @@ class RowNumbers:
         spans = np.searchsorted(self.positions, positions, "right") - 1
         return self.firsts[spans] + (positions - self.positions[spans])
 
+    def before(self, numbers: np.ndarray) -> np.ndarray:
+        """How many of the rows have a lower number than each of these."""
+        spans = (np.searchsorted(self.firsts, numbers, "right") - 1).clip(0)
+        return self.positions[spans] + (numbers - self.firsts[spans]).clip(0, self.counts[spans])
+
     def all(self) -> np.ndarray:
         return ranges(self.firsts, self.counts)
