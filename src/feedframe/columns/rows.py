@@ -31,6 +31,8 @@ ARROW_POOL = pa.system_memory_pool()
 
 def byte_rows(array: np.ndarray) -> np.ndarray:
     """(rows, bytes in a row). It is a view, unless the values of a row are not adjacent."""
+    if array.ndim == 1:
+        return array[:, None].view(np.uint8)
     flat = array.reshape(len(array), math.prod(array.shape[1:]))
     if flat.shape[1] != 1 and flat.strides[1] != flat.itemsize:
         flat = np.ascontiguousarray(flat)
@@ -102,7 +104,7 @@ def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns])
 
 
 def _alike_arrays(pieces: Sequence[Column]) -> bool:
-    return all(isinstance(piece, np.ndarray) and piece.dtype == pieces[0].dtype for piece in pieces)
+    return set(map(type, pieces)) == {np.ndarray} and len({piece.dtype for piece in pieces}) == 1
 
 
 def nulls(type_: ColumnType, rows: int) -> Column:

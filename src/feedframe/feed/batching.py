@@ -21,7 +21,7 @@ from feedframe.feed.settings import Settings
 from feedframe.order.shuffle import batch_generator
 from feedframe.outputs.converter import Converter, Feeding, OnCaller
 from feedframe.outputs.nests import bytes_in
-from feedframe.schema import Schema
+from feedframe.schema import TEXT, Schema, item_of
 from feedframe.workers import Clock
 
 
@@ -57,6 +57,7 @@ class BatchMaker:
         self._shard, self._clock = feeding.shard, clock
         self._mappers: list[tuple[str, Mapper]] = []  # with the stage that each is timed as
         self.calls_user = False
+        self.makes_strings = 2 * sum(item_of(type_).dtype in TEXT for type_ in schema.values()) >= len(schema)  # mostly
         for mapper in mappers:
             if isinstance(mapper, Mapper):
                 self._mappers.append(("map", mapper))

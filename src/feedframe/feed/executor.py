@@ -54,7 +54,7 @@ class Executor:
         self._events, self._maker = events, maker
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
         most_batches = 1 if plan_calls_user else 4 if maker.calls_user else None
-        self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches)
+        self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches, makes_strings=maker.makes_strings)
         self._settings, self._pool, self._fetcher = settings, pool, fetcher
         self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole
         self._recent: deque[Future[Any]] = deque()  # the jobs that may still hold the current window

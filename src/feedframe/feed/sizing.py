@@ -9,6 +9,7 @@ import numpy as np
 from feedframe.columns.sizes import Sizes
 
 _MOST_CHUNK_BYTES = 8 << 20  # larger ones save no more time under the GIL, and fall out of the CPU's cache
+_MOST_TEXT_BYTES = 2 << 20  # strings are made under the GIL anyway, and sooner from what is still in the cache
 _MOST_BATCHES = 256  # for each call that a chunk takes
 
 
@@ -23,11 +24,13 @@ def running_weights(weights: Sizes, batches: int, size: int, *, padded: bool) ->
 class ChunkSizer:
     """A weight is an estimate of bytes, which measuring corrects. Worker threads report, and the caller's asks."""
 
-    def __init__(self, room: int, threads: int, most_batches: int | None) -> None:
+    def __init__(self, room: int, threads: int, most_batches: int | None, *, makes_strings: bool = False) -> None:
         """`room` is the bytes for chunks that are being made, or wait for the caller."""
         self._room, self._threads, self._most_batches = room, threads, most_batches
         self._most_depth = 2 * threads + 1
-        self._chunk_bytes = min(_MOST_CHUNK_BYTES, room // (self._most_depth + 1))
+        self._chunk_bytes = min(
+            _MOST_TEXT_BYTES if makes_strings else _MOST_CHUNK_BYTES, room // (self._most_depth + 1)
+        )
         self._growths: deque[float] = deque(maxlen=2 * self._most_depth)  # bytes made for each of weight
         self.depth = threads
 
