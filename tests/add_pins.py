@@ -25,6 +25,7 @@ TOPICS = {
     "resumes": (frames.FRAMES, orders.resumes),
     "mixed-epochs": (mixtures.MIXTURES, mixtures.epochs),
     "mixed-resumes": (mixtures.MIXTURES, mixtures.resumes),
+    "buckets": (orders.BUCKETS, orders.buckets),
     "draws": (orders.GENERATORS, orders.draws),
     "expressions": (plans.EXPRESSIONS, plans.of_expression),
     "frames": (plans.FRAMES, plans.of_frame),

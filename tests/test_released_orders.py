@@ -49,6 +49,11 @@ def test_a_mixtures_states(name):
         assert {key: new[label][key] for key in state} == state
 
 
+@cases("buckets", orders.BUCKETS)
+def test_buckets(name):
+    assert orders.buckets(name) == pinned("buckets")[name]
+
+
 @cases("draws", orders.GENERATORS)
 def test_the_generator_of_map(name):
     assert orders.draws(name) == pinned("draws")[name]

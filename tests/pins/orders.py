@@ -93,6 +93,23 @@ def resumes(name):
     return {"states": saved, "rest": rest(name, saved)}
 
 
+BUCKETS = {
+    "one rank": (1, {}),
+    "shuffled": (1, {"shuffle": True}),
+    "three ranks": (3, {"shuffle": True, "last": "drop"}),
+}
+
+
+def buckets(name):
+    """An epoch, a state from within it, and what follows that on two ranks."""
+    frame, (ranks, options) = frame_of("memory-arrays").select("id").limit(20_011), BUCKETS[name]
+    options = {"bucket_by": col("id") % 101, "seed": 3, **options}
+    state, rest = _after_a_third(_ranks(frame, 30, ranks, **options)[0]), _ranks(frame, 50, 2, **options)
+    for loader in rest:
+        loader.load_state_dict(state)
+    return {"epoch": _delivered(_ranks(frame, 30, ranks, **options)), "state": state, "rest": _delivered(rest)}
+
+
 GENERATORS = {
     "one rank": {},
     "shuffled": {"shuffle": True, "seed": 2**63 + 5},
