@@ -323,3 +323,29 @@ def test_limits(monkeypatch):
     with pytest.raises(ff.DataError, match="FEEDFRAME_MAX_COLUMNS"):
         read(lines({"x": 1, row: 1} for row in range(60)))
     assert ff.read_json("a.jsonl", schema={"x": "int8"}).collect()["x"].sum() == 60
+
+
+@pytest.mark.parametrize("argument", ["schema", "schema_overrides"])
+@pytest.mark.parametrize("odd", ["oops", {"role": "user"}, ["hi"], 7])
+def test_declared_members_settle_a_column_that_one_row_has_otherwise(tmp_path, argument, odd):
+    rows = [{"messages": [{"role": "user"}]}] * 5 + [{"messages": odd}]
+    (path := tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    options = {argument: {"messages.role": ff.Ragged("str")}}
+    with pytest.raises(ff.DataError, match="line 6"):
+        ff.read_json(path, **options).collect()
+    with pytest.warns(ff.FeedframeWarning, match="Skipped 1 bad row.*line 6"):
+        assert ff.read_json(path, on_error="skip", **options).collect()["messages.role"].to_list() == [["user"]] * 5
+
+
+def test_a_member_of_a_map_can_be_declared_and_one_of_text_cannot(tmp_path):
+    rows = [{"id": "a", "counts": {"all": n, f"word {n}": 1}} for n in range(1100)]
+    (path := tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert ff.read_json(path, schema={"counts.all": "int64"}).collect()["counts.all"].tolist() == list(range(1100))
+    with pytest.raises(ff.SchemaError, match="'id' holds no objects"):
+        ff.read_json(path, schema_overrides={"id.name": "str"})
+
+
+def test_with_a_schema_even_the_only_row_can_be_skipped(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a": [1')
+    with pytest.warns(ff.FeedframeWarning, match="Skipped 1"):
+        assert not len(ff.read_json(tmp_path / "a.jsonl", schema={"a": "int64"}, on_error="skip").collect()["a"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedframe import _native, limits
 from feedframe.errors import SchemaError, no_such_column
-from feedframe.schema import Dense, Schema, Unsupported, nested
+from feedframe.schema import Dense, Schema, Unsupported, depth_of, nested
 from feedframe.sources.containers import Records
 
 Keys = tuple[str, ...]
@@ -120,6 +120,14 @@ def _walk(place: Place, keys: Keys, depth: int, given: Schema) -> Iterator[Field
     if keys and name in given:
         stored = next((each.stored for each in _walk(place, keys, depth, {}) if each.keys == keys), None)
         yield Field(keys, given[name], True, stored)
+    elif found and isinstance(found.type, Unsupported) and (inside := [n for n in given if n.startswith(f"{name}.")]):
+        # Declared members settle what it is, and rows of another kind are bad.
+        in_lists = None in place.children and any(depth_of(given[n]) > depth or given[n].shape for n in inside)
+        is_map = "too many keys" in place.kinds or len(place.children) > _MOST_KEYS
+        for key, child in place.children.items():
+            if (key is None) == in_lists:
+                members = _walk(child, keys if key is None else (*keys, key), depth + (key is None), given)
+                yield from (each for each in members if not is_map or ".".join(each.keys or ()) in given)
     elif found:
         yield found
     else:
@@ -156,6 +164,8 @@ def with_unseen(root: Place, fields: dict[str, Field], given: Schema, *, complet
                 raise SchemaError(f"Column {outer!r} is read whole, so {name!r} cannot be read from it too.")
             if outer not in given and not inner.kinds:  # it had only nulls and empty lists
                 del fields[outer]
+            elif getattr(given[name], "default", None) is None:
+                raise SchemaError(f"Column {outer!r} holds no objects in the sample, so it has no member {name!r}.")
     return fields | unseen
 
 

@@ -41,7 +41,7 @@ def survey(files: JsonFiles, skips: bool, complete: bool) -> Place:
                     return root
                 remedy = f"Or choose columns with schema=. If pandas wrote it, use {_AS_RECORDS}."
                 raise DataError(f"{rows.locate(start)}: the number of keys is {limits.COLUMNS.refusal} {remedy}")
-    if first_fault and not root.kinds:
+    if first_fault and not root.kinds and not complete:
         raise DataError(first_fault.removesuffix(SKIP_ADVICE))
     if set(counts.values()) == {1} and not complete and files.layout(file := min(counts)).kind != "array":
         _check_document(root, files.files[file], alone=len(counts) == 1)
