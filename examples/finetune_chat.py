@@ -44,6 +44,8 @@ def templated(roles, contents):
     rows = zip(roles.to_list(), contents.to_list())
     chats = [[{"role": role, "content": content} for role, content in zip(*row)] for row in rows]
     encoded = tokenizer.apply_chat_template(chats, return_assistant_tokens_mask=True)
+    if not all(map(any, encoded["assistant_masks"])):  # many published templates have no such block
+        raise ValueError("A chat has no answer to learn. Does the template mark them with {% generation %}?")
     return {"input_ids": encoded["input_ids"], "answer": encoded["assistant_masks"]}
 
 

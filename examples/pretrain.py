@@ -48,7 +48,7 @@ def corpus(path, tokenizer):
     rows = documents.pack("ids", LENGTH, separator=tokenizer.token_to_id("<end>"))
     # No token predicts the first of the next document, or padding.
     ignored = (ff.col("position_ids") == 0) | (ff.col("segment_ids") == 0)
-    labels = ff.where(ignored, -100, ff.col("ids")).cast("int64")
+    labels = ff.where(ignored, -100, ff.col("ids").cast("int64"))
     return rows.select("position_ids", input_ids=ff.col("ids"), labels=labels)
 
 

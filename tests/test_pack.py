@@ -134,6 +134,8 @@ def test_what_lies_under_a_missing_list_is_not_packed():
         ("ids", {"length": 0}, "length must be"),
         ("ids", {"length": 2**30}, "over the limit"),
         ("ids", {"separator": 300}, "not a value of type int8"),
+        ("ids", {"separator": True}, "one item of 'ids'"),
+        ("ids", {"separator": [9, 9]}, "one item of 'ids'"),
         ("ids", {"pad": {"id": 0}}, "pad names 'id'"),
         (["ids", "labels"], {"separator": {"ids": 0}}, "needs a value for 'labels'"),
     ],

@@ -30,7 +30,12 @@ def _by_column(argument: str, given: Any, items: Mapping[str, Dense], default: A
     if unknown := [name for name in values if name not in items]:
         raise SchemaError(f"{argument} names {listing(unknown)}, but the columns packed are {listing(items)}.")
     if lacking := [name for name in items if values.get(name, default) is None]:
-        raise SchemaError(f"Columns pack alike, so {argument} needs a value for {listing(lacking)} too.")
+        raise SchemaError(f"{argument} needs a value for {listing(lacking)}.")
+    for name, value in values.items():
+        if np.ndim(value) or (
+            isinstance(value, bool) and not isinstance(given, Mapping) and items[name].dtype != "bool"
+        ):
+            raise SchemaError(f"{argument} is one item of {name!r}, such as a token's id, not {value!r}.")
     return {name: padding_value(values.get(name, default), item.dtype) for name, item in items.items()}
 
 
