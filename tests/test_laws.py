@@ -152,3 +152,13 @@ def test_a_filter_that_keeps_nothing_gives_no_batches(stored):
     frame = stored.read(stored.folder).filter(ff.col("id") < 0)
     assert list(loader(frame)) == list(loader(frame, shard=(1, 2))) == list(loader(frame, shuffle=False)) == []
     assert frame.collect()["x"].dtype == "float32"
+
+
+def test_a_draw_belongs_to_its_row_and_epoch(case):
+    def draws(*loaders):
+        return dict(flat(zip(batch["id"].tolist(), batch["r"].tolist()) for each in loaders for batch in each))
+
+    frame = case.make().select("id", r=ff.random("r"))
+    first, second = draws(whole := loader(frame, 500)), draws(whole)
+    assert first == draws(*(loader(frame, 77, False, shard=(rank, 2), threads=1) for rank in (0, 1)))
+    assert len({*first.values(), *second.values()}) > 1.99 * len(case.ids)

@@ -32,6 +32,7 @@ __all__ = [
     "lit",
     "mix",
     "pivots",
+    "random",
     "read_arrow",
     "read_csv",
     "read_files",
@@ -54,7 +55,7 @@ if _typing.TYPE_CHECKING:
     from feedframe import fit, pivots
     from feedframe.columns.ragged import RaggedArray
     from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
-    from feedframe.expr import Expr, col, lit, sparse, stack, where
+    from feedframe.expr import Expr, col, lit, random, sparse, stack, where
     from feedframe.expr.functions import apply
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
@@ -79,7 +80,7 @@ else:
     _NAMES_IN = {
         "columns.ragged": "RaggedArray",
         "errors": "DataError FeedframeError FeedframeWarning Location SchemaError",
-        "expr": "Expr col lit sparse stack where",
+        "expr": "Expr col lit random sparse stack where",
         "expr.functions": "apply",
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",

@@ -373,6 +373,7 @@ class Frame(Batchable):
         >>> small.count()
         10
         """
+        self._plan.warn_of_fixed_draws()
         columns, rows = passes.gather(self._plan)
         held = Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
         origins.inherit(held._plan, self._plan)

@@ -16,7 +16,7 @@ from feedframe.columns.rows import reusing_memory
 from feedframe.derived.inner import BAD, Computed, InnerRows, RangeReader, computed
 from feedframe.derived.measuring import Measured, Measuring
 from feedframe.digest import digest
-from feedframe.errors import DataError, warn
+from feedframe.errors import DataError, SchemaError, listing, warn
 from feedframe.execute.prepared import Prepared
 from feedframe.execute.preparing import prepare
 from feedframe.execute.program import Window
@@ -62,6 +62,14 @@ class DerivedRows(Rows):
 
     def may_skip(self, positions: np.ndarray) -> np.ndarray:
         return self._inner.may_skip[self.stands_for(positions)]
+
+
+def refuse_draws(plan: Plan, columns: Iterable[str], verb: str) -> None:
+    if drawn := plan.drawn.intersection(columns):
+        raise SchemaError(
+            f"A random draw cannot decide a frame's rows, but {listing(sorted(drawn))} depends on one and is needed "
+            f"to {verb}. Assign it afterwards."
+        )
 
 
 class _Index(NamedTuple):

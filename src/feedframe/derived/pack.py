@@ -12,7 +12,7 @@ from feedframe import _native, limits
 from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.parts import Columns, offsets_of, ranges, to_parts
 from feedframe.columns.sizes import Sizes, fixed_bytes, item_bytes
-from feedframe.derived.deriving import Derived, DerivedRows, Spans, Tally
+from feedframe.derived.deriving import Derived, DerivedRows, Spans, Tally, refuse_draws
 from feedframe.derived.inner import InnerRows
 from feedframe.derived.lengths import common_lengths, item_type, items_of, list_names
 from feedframe.errors import BadRows, SchemaError, listing
@@ -48,6 +48,7 @@ class Pack(Derived):
         super().__init__(plan)
         check_choice("split", split, (True, False))
         self.deciding = list_names(columns, plan.schema, "pack")
+        refuse_draws(plan, self.deciding, "pack")
         self.length, self.split = check_integer("length", length, 1, 2**31 - 1), bool(split)
         self.items: dict[str, Dense] = {}
         for name in self.deciding:

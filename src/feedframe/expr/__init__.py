@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
 from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors, tokens
+from feedframe.expr.draws import bind_random, check_name
 from feedframe.expr.names import holds_expressions
 from feedframe.expr.sparsity import Sparsity, bind_sparse
 from feedframe.expr.tree import Value
-from feedframe.schema import dtype_name, other_unit
+from feedframe.schema import ShapeLike, as_shape, dtype_name, other_unit
 
 
 class Expr(
@@ -60,6 +61,22 @@ def lit(value: Value) -> Expr:
     {'y': array([8, 8])}
     """
     return Expr._wrap(value)
+
+
+def random(name: str, shape: ShapeLike = ()) -> Expr:
+    """Uniform float32 in [0, 1), of `shape` in each row, and new in each epoch.
+
+    A draw depends on the loader's seed, the epoch, the `name` and the row, so it is the same on any ranks, threads or
+    batch size, and after a resume. Equal names draw alike. Outside a loader the seed and the epoch are 0. A filter, a
+    split or a fit that depends on a draw is an error.
+
+    >>> loader = ff.from_arrays({"x": [1, 2]}).select(a=ff.random("noise"), b=ff.random("noise")).batches(2)
+    >>> (first,), (second,) = loader, loader
+    >>> np.array_equal(first["a"], first["b"]), np.array_equal(first["a"], second["a"])
+    (True, False)
+    """
+    check_name(name)
+    return Expr("random", bind_random, (), {"name": name, "shape": as_shape(shape)})
 
 
 def as_expr(column: str | Expr) -> Expr:

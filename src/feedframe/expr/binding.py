@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,6 +40,10 @@ class Bound(NamedTuple):
     @property
     def counts_rows(self) -> bool:
         return any(hasattr(node.binder, "counts_rows") for node in self.nodes.values())
+
+    def draws(self, drawn: Collection[str] = ()) -> bool:
+        """Whether it depends on a random draw, given the columns that do."""
+        return any(hasattr(node.binder, "draws") or node.column in drawn for node in self.nodes.values())
 
     @property
     def calls_user(self) -> bool:

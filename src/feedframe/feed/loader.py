@@ -228,6 +228,7 @@ class Loader:
     def _identity(self) -> dict[str, Any]:
         settings = self._settings
         order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
+        order |= {"seed": settings.seed} if self._plan.drawn else {}
         buckets = {} if settings.bucket_by is None else {"bucket_by": settings.bucket_by._digest}
         return {**self._dataset.identity(), "shuffle": settings.shuffle, **order, **buckets}
 

@@ -42,6 +42,8 @@ def _bucket_key(by: Any, schema: Schema) -> Expr:
     if not isinstance(by, str | Expr):
         raise SchemaError(f"bucket_by takes a column's name or an expression, not {by!r}.")
     (bound,) = bind([key := as_expr(by)], schema)
+    if bound.draws():
+        raise SchemaError("bucket_by cannot draw random numbers itself. Assign them to a column first.")
     if isinstance(bound.type, Ragged | Sparse):
         return key.len()
     if bound.type.shape or kind_of(bound.type.dtype) not in "iu":

@@ -19,7 +19,7 @@ _FIRST_IDENTITY = {"data", "plan", "shuffle", "seed", "buffer"}
 _PLACE = {"version", "order", "blocks", "drawn", "shares", "epoch", "finished", "lap", "legs"}
 
 _MEANINGS = {
-    "data": "it was saved for other data (the files differ in number, order or content, or in how they are read or packed)",
+    "data": "it was saved for other data (the files differ in number, order, size or content, or in how rows are made)",
     "bucket_by": "it was saved with another bucket_by",
     "blocks": "the data is now cut into other blocks, and so comes in another order",
     "frames": "it was saved for a mixture of another number of frames, or only one of the two is a mixture",

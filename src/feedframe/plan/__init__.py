@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 from feedframe.columns.fields import maps_in
 from feedframe.digest import digest
-from feedframe.errors import printable
+from feedframe.errors import SchemaError, listing, printable, warn
 from feedframe.plan.map_keys import with_whole_maps
 from feedframe.plan.steps import Names, Scan, Step
 from feedframe.schema import Schema
@@ -25,6 +26,11 @@ class Plan:
 
     def then(self, step: Step) -> Plan:
         assert step.before is self.schema  # what passes find is kept by step, so none may serve two plans
+        if step.condition and step.condition.draws(self.drawn):
+            raise SchemaError(
+                f"A frame has the same rows in every epoch, so a random draw cannot decide them, as in {step}. For a "
+                "fixed sample use split, and for a new one in each epoch ff.mix([frame], [1], rows=...)."
+            )
         return Plan(self.source, (*self.steps, step))
 
     def upto(self, count: int) -> Plan:
@@ -51,6 +57,22 @@ class Plan:
     @property
     def calls_user(self) -> bool:
         return self.source.traits.calls_user or any(step.calls_user for step in self.steps)
+
+    @cached_property
+    def drawn(self) -> frozenset[str]:
+        """The columns that depend on a random draw."""
+        return reduce(lambda drawn, step: step.drawn_after(drawn), self.steps, self.source.traits.drawn)
+
+    def draws(self, columns: Iterable[str]) -> bool:
+        return not self.drawn.isdisjoint(columns)
+
+    def warn_of_fixed_draws(self) -> None:
+        """Where the rows are to be kept."""
+        if self.drawn:
+            warn(
+                f"The random draws in {listing(sorted(self.drawn))} are kept as they are for seed 0 and epoch 0, and "
+                "will not change between epochs. To draw anew, assign those columns afterwards."
+            )
 
     def inputs(self, outputs: Iterable[str]) -> list[Names]:
         """The columns needed out of each step, for the last to give `outputs`."""

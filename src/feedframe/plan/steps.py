@@ -46,6 +46,10 @@ class Step(ABC):
         """The columns it needs in order to give `outputs`."""
         return outputs
 
+    def drawn_after(self, drawn: frozenset[str]) -> frozenset[str]:
+        """The columns that depend on a random draw, given those before it that do."""
+        return drawn
+
     def compile(self, outputs: Names) -> Apply | None:
         """A function from its inputs to `outputs`; None if those pass through."""
         return None
@@ -138,6 +142,12 @@ class Project(Step):
     def inputs(self, outputs: Names) -> Names:
         needs = (self._computed[n].inputs if n in self._computed else [self._copied.get(n, n)] for n in outputs)
         return {name: None for names in needs for name in names}
+
+    def drawn_after(self, drawn: frozenset[str]) -> frozenset[str]:
+        computed = self._computed
+        return frozenset(
+            n for n in self.schema if (computed[n].draws(drawn) if n in computed else self._copied.get(n, n) in drawn)
+        )
 
     def expressions(self, outputs: Names) -> list[Bound]:
         return [self._computed[name] for name in outputs if name in self._computed]
@@ -246,6 +256,9 @@ class MapBatches(Step):
 
     def inputs(self, outputs: Names) -> Names:
         return dict.fromkeys(self.before) if outputs else {}
+
+    def drawn_after(self, drawn: frozenset[str]) -> frozenset[str]:
+        return frozenset(self.after if drawn else ())
 
     def compile(self, outputs: Names) -> Apply | None:
         def apply(columns: Columns, context: RowContext) -> Columns:

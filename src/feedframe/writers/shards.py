@@ -91,6 +91,7 @@ def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int
     """Returns the number of rows."""
     if not plan.schema:
         raise SchemaError("A frame with no columns cannot be written.")
+    plan.warn_of_fixed_draws()
     count = 1 if shards is None else check_integer("shards", shards, 1, 1_000_000)
     with commit.committing(path, overwrite, None if shards is None else is_shard) as draft:
         with Workers() as workers:
