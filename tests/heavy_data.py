@@ -297,6 +297,20 @@ def packed_whole_from_memory():
     return f"ff.from_arrays({{'x': {lists}}}).select(x=ff.col('x').cast('int64')).pack('x', 4000, split=False)"
 
 
+def episodes_of_20_mb():
+    frames = [bytes([step % 256]) * 100_000 for step in range(200)]
+    ff.from_arrays({"steps/frame": [frames], "steps/action": [np.zeros(200)]}).write_tfrecord("a")
+    steps = "ff.read_tfrecord(many('a')).with_index().explode('steps/')"
+    return steps + ".windows({'past': ('steps/frame', -1, 1)}, by='index', edge='repeat')"
+
+
+@case(2)
+def windows_over_a_file_for_each_row():
+    for number in range(40):
+        Path(f"{number}").write_bytes(bytes(500_000))
+    return "ff.read_files(many('.')).windows({'clip': ('bytes', -1, 1)}, edge='repeat').select('clip')"
+
+
 @case(64)
 def custom_source():
     Path("zeros.py").write_text(

@@ -52,3 +52,25 @@ def rows_of(batches):
     """Dicts of Python values."""
     lists = ({name: c.to_list() if hasattr(c, "to_list") else c.tolist() for name, c in b.items()} for b in batches)
     return [dict(zip(batch, row)) for batch in lists for row in zip(*batch.values())]
+
+
+def exploded(rows, names):
+    return [row | dict(zip(names, items)) for row in rows for items in zip(*(row[name] or [] for name in names))]
+
+
+def windowed(rows, windows, by=(), stride=1, edge="drop"):
+    result = []
+    for _, members in groupby(rows, lambda row: [row[name] for name in by]):
+        run, left = list(members), []
+        for place, row in enumerate(run):
+            added = {}
+            for name, (column, start, stop) in windows.items():
+                places = range(place + start, place + stop)
+                added[name] = [run[min(max(each, 0), len(run) - 1)][column] for each in places]
+                added[f"{name}_valid"] = [0 <= each < len(run) for each in places]
+            if edge == "repeat":
+                left.append(row | added)
+            elif all(all(added[f"{name}_valid"]) for name in windows):
+                left.append(row | {name: added[name] for name in windows})
+        result += left[::stride]
+    return result

@@ -157,6 +157,25 @@ def _packed(folder):
     return lambda folder: ff.read_tfrecord(folder).pack("ids", 3).select(id=first, x=(first / 2).cast("float32"))
 
 
+def _exploded(folder):
+    episodes = np.split(np.arange(ROWS), np.cumsum([1, 30, 7, 2] * (ROWS // 40))[:-1])
+    for number, part in enumerate(np.array_split(np.arange(len(episodes)), 5)):
+        rows = ({"id": episodes[row], "x": episodes[row] / 2} for row in part)
+        write_examples(folder / f"part-{number}", rows, gzip.compress if number % 2 else bytes)
+    return lambda folder: ff.read_tfrecord(folder).explode("id", "x")
+
+
+def _windowed(folder):
+    _tfrecord(folder, [gzip.compress, bytes])
+
+    def read(folder):
+        runs = ff.read_tfrecord(folder).assign(run=ff.col("id") // 450)
+        windows = runs.windows({"ids": ("id", -1, 1), "xs": ("x", 0, 3)}, by="run", edge="repeat")
+        return windows.select(id=ff.col("ids").get(1), x=ff.col("xs").get(0))
+
+    return read
+
+
 # Each writes its files into a folder, and returns a function from that folder (or a copy) to the frame.
 SOURCES = {
     "tfrecord": lambda folder: _tfrecord(folder, [bytes]),
@@ -178,6 +197,8 @@ SOURCES = {
     "custom": lambda _: lambda _: ff.from_source(Counting()),
     "concat": _concat,
     "packed": _packed,
+    "exploded": _exploded,
+    "windowed": _windowed,
     "parquet": lambda folder: _parquet(folder, 20),
     "parquet-large-groups": lambda folder: _parquet(folder, 600),
     "arrow-file": lambda folder: _arrow(folder, pa.ipc.new_file, None),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from heavy_data import CASES
+from heavy_data import CASES, episodes_of_20_mb
 from scripts import run_code
 
 import feedframe as ff
@@ -46,7 +46,7 @@ def measure(folder, code, size, buffer, scales=(1,)):
     peaks, batch, counts, warned = json.loads(
         run_code(MEASURE, json.dumps([code, size, buffer, THREADS, scales]), cwd=folder)
     )
-    assert counts[0] and counts == [counts[0] * n for n in scales for _ in range(2)]
+    assert counts[0] and counts == [counts[0] * n // scales[0] for n in scales for _ in range(2)]
     return peaks, 1.25 * buffer + 96 + THREADS * batch, warned
 
 
@@ -68,6 +68,21 @@ def test_the_bound_holds_for_other_buffers(tmp_path, kind, buffer):
         getattr(ff.from_arrays({"text": text}), f"write_{kind}")(tmp_path / f"a.{kind}")
     (peak,), bound, warned = measure(tmp_path, f"ff.read_{kind.replace('npz', 'numpy')}(['a.{kind}'] * 6)", 64, buffer)
     assert buffer / 3 < peak <= bound and not warned
+
+
+@pytest.mark.parametrize("buffer", [32, 256])
+def test_a_window_of_512_steps_over_ten_million_rows(tmp_path, buffer):
+    np.save(tmp_path / "a.npy", np.zeros(10_000_000, "f4"))
+    code = "ff.read_numpy('a.npy').windows({'past': ('value', -512, 0)}, stride=8)"
+    (peak,), bound, warned = measure(tmp_path, code, 256, buffer)
+    assert peak <= bound and not warned
+
+
+@pytest.mark.parametrize("buffer", [64, 256])
+def test_many_episodes_of_20_mb(tmp_path, monkeypatch, buffer):
+    monkeypatch.chdir(tmp_path)
+    (peak,), bound, warned = measure(tmp_path, episodes_of_20_mb(), 16, buffer, (20,))
+    assert peak <= bound and not warned
 
 
 @pytest.mark.parametrize("kind", ["hdf", "parquet"])

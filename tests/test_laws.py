@@ -145,7 +145,7 @@ def test_index_and_limit_count_the_rows_where_they_are_written(case):
     assert sorted(pairs) == list(enumerate(case.ids))[1:1000:2]
     assert frame.count() == 500
     assert sorted(flat(flat(ids_of(loader(frame, shard=(rank, 2))) for rank in (0, 1)))) == case.ids[1:1000:2]
-    assert frame.locate(499) == case.make().locate(999) != case.make().locate(998)
+    assert frame.locate(499) == case.make().locate(999) != case.make().locate(950)
 
 
 def test_a_filter_that_keeps_nothing_gives_no_batches(stored):

@@ -18,7 +18,9 @@ from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
 from feedframe.derived import origins
+from feedframe.derived.explode import exploded
 from feedframe.derived.pack import Pack
+from feedframe.derived.windows import Edge, windowed
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
 from feedframe.execute import passes
 from feedframe.expr import Expr, as_expr, lit
@@ -338,6 +340,46 @@ class Frame(Batchable):
 
     # Making other rows
 
+    def explode(self, *columns: str | Expr | Iterable[str | Expr]) -> Frame:
+        """A row for each item of the lists in `columns`, which must be equally long. Other columns repeat.
+
+        A name that ends in `/` or `.` takes every column that starts with it. A tensor is a list along its first axis.
+        An empty or missing list gives no row. Counting, shuffling and sharding take one pass, which is cached.
+
+        >>> ff.from_arrays({"id": [7, 8], "steps/x": [[1, 2], [3]]}).explode("steps/").collect()
+        {'id': array([7, 7, 8]), 'steps/x': array([1, 2, 3])}
+        """
+        return self._derived(exploded(self._plan, columns))
+
+    def windows(
+        self,
+        windows: Mapping[str, tuple[str | Expr, int, int]],
+        *,
+        by: str | Expr | Iterable[str | Expr] | None = None,
+        stride: int = 1,
+        edge: Edge = "drop",
+    ) -> Frame:
+        """With a column for each of `windows`, {name: (column, start, stop)}: its values in the rows around each.
+
+        Row i gets those of the rows i + start up to, and without, i + stop, as a tensor.
+
+        by: one or more columns. A window never crosses a change in them, so each run must be stored together.
+        edge: "drop" keeps the rows whose windows are all whole. "repeat" keeps all, repeats a run's first or last
+            value, and adds the bools `name_valid`.
+        stride: of the rows that `edge` leaves in a run, the first and every stride-th are kept.
+
+        >>> ff.from_arrays({"x": [1, 2, 3, 4]}).windows({"past": ("x", -2, 0)})
+        x      past
+        int64  int64[2]
+        3      [1, 2]
+        4      [2, 3]
+        """
+        return self._derived(windowed(self._plan, windows, by, stride, edge))
+
+    def _derived(self, plan: Plan) -> Frame:
+        origins.inherit(plan, self._plan)
+        return Frame(plan)
+
     def pack(
         self,
         columns: str | Expr | Iterable[str | Expr],
@@ -359,7 +401,7 @@ class Frame(Batchable):
         >>> ff.from_arrays({"ids": [[1, 2], [3, 4, 5]]}).pack("ids", 4, separator=9).to_arrow().to_pydict()["ids"]
         [[1, 2, 9, 3], [4, 5, 9, 0]]
         """
-        return Frame._of(Pack(self._plan, columns, length, split, separator, pad))
+        return self._derived(Plan.of(Pack(self._plan, columns, length, split, separator, pad)))
 
     # Getting rows out
 

@@ -48,6 +48,7 @@ class Concat(BlockSource):
             skips_bad_rows=any(plan.source.traits.skips_bad_rows for plan in self.plans),
             drops_rows=any(plan.last_filter is not None for plan in self.plans),
             calls_user=any(plan.calls_user for plan in self.plans),
+            has_episodes=any(plan.source.traits.has_episodes for plan in self.plans),
             drawn=frozenset().union(*(plan.drawn for plan in self.plans)),
             split_salts=tuple(salt for plan in self.plans for salt in plan.split_salts),
         )

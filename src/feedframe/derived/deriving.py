@@ -7,7 +7,7 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from feedframe.sources.contract import BlockSource, Load, Locator, Rows, Traits
 from feedframe.sources.reads import STREAM_BYTES, growing
 from feedframe.workers import Workers
 
+_ROW_BYTES = 128  # about what it takes to lay out an inner row
+
 
 class Tally(NamedTuple):
     """What comes of some consecutive inner rows. The arrays have an item for each."""
@@ -47,6 +49,11 @@ class Spans(NamedTuple):
     stops: np.ndarray
     states: np.ndarray
     outputs: np.ndarray
+
+
+class Holder(Protocol):
+    def add(self, columns: Columns) -> None:
+        """Those of the next chunk."""
 
 
 class DerivedRows(Rows):
@@ -68,7 +75,7 @@ def refuse_draws(plan: Plan, columns: Iterable[str], verb: str) -> None:
     if drawn := plan.drawn.intersection(columns):
         raise SchemaError(
             f"A random draw cannot decide a frame's rows, but {listing(sorted(drawn))} depends on one and is needed "
-            f"to {verb}. Assign it afterwards."
+            f"before {verb}. Assign it afterwards."
         )
 
 
@@ -83,7 +90,7 @@ class Derived(BlockSource):
     """A window holds the inner rows computed, each once, and rows are made from them as batches are."""
 
     deciding: Sequence[str]  # the columns that `measure` needs
-    group = 1  # stored blocks to a block, each of which may read the start of the next
+    if_nothing = ""  # a warning, for when there are inner rows and nothing comes of them
     _prepared: Prepared  # on the copy that `prepare` gives
     _stop: int | None = None
 
@@ -101,7 +108,7 @@ class Derived(BlockSource):
         """The options that decide the measures."""
 
     @abstractmethod
-    def measure(self, columns: Columns) -> np.ndarray: ...
+    def measure(self, columns: Columns, rows: int) -> np.ndarray: ...
 
     @abstractmethod
     def tally(self, measures: np.ndarray, state: int, final: bool) -> Tally:
@@ -112,8 +119,16 @@ class Derived(BlockSource):
         """The order rests on it."""
 
     @abstractmethod
-    def rows(self, inner: InnerRows, pieces: list[Columns], spans: Spans) -> DerivedRows:
-        """`pieces` are the chunks' columns, which it may let go of."""
+    def holder(self, columns: Sequence[str]) -> Holder:
+        """For the values that these need, in one window."""
+
+    @abstractmethod
+    def rows(self, inner: InnerRows, held: Any, spans: Spans) -> DerivedRows:
+        """`held` is what `holder` gave."""
+
+    def group(self, inner: BlockTable, size: int) -> int:
+        """The stored blocks to a block, each of which may also read the start of the next."""
+        return 1
 
     def inputs(self, columns: Sequence[str]) -> Sequence[str]:
         """The inner columns that these need, the deciding ones among them."""
@@ -147,13 +162,15 @@ class Derived(BlockSource):
         inner, bad = self._prepared.block_table(size, workers), [0]
         key = self.plan.cache_key() if self._stop is None else None
         reader = WindowReader(self._prepared, self.deciding, DEFAULT_BLOCK_SIZE if key else size, workers)
-        measuring = Measuring(reader, self.measure, min(STREAM_BYTES // 2, 512 * size), workers)
+        measuring = Measuring(reader, self, min(STREAM_BYTES // 2, 512 * size), workers)
         measured = measuring.through_the_cache(digest(key, self.measure_key())) if key else measuring.from_the_front()
         last_filter, stored_rows = self.plan.last_filter, int(inner.first_rows[-1])
         kept = empty_bitmap(0 if last_filter is None else stored_rows)
 
+        reached = 0
+
         def watched() -> Iterator[Measured]:
-            reached = 0
+            nonlocal reached
             for numbers, measures in measured:
                 if last_filter is not None:
                     mark(kept, numbers)
@@ -162,7 +179,9 @@ class Derived(BlockSource):
                 yield numbers, measures
 
         with Progress("Counting", stored_rows) as bar, reusing_memory(STREAM_BYTES), workers.clock.counting():
-            blocks = derived_blocks(inner, self._owners(watched(), bad), self.weigh, size, self.group)
+            blocks = derived_blocks(inner, self._owners(watched(), bad), self.weigh, size, self.group(inner, size))
+        if self.if_nothing and reached and self._stop != 0 and not len(blocks.table):
+            warn(self.if_nothing)
         if bad[0]:
             warn(f"Skipped {bad[0]:,} bad {'row' if bad[0] == 1 else 'rows'}. The first: {measuring.first_fault}")
         selections = {} if last_filter is None else {last_filter: Selection(kept.tobytes())}
@@ -207,16 +226,20 @@ class Derived(BlockSource):
                 return window, positions if kept is None else np.intersect1d(positions, kept, assume_unique=True)
 
             picks = map(wanted, reading.windows(firsts, stops, nexts))
-            if not (chunks := list(computed(reading.reader, self.measure, picks, workers))):
+            held, chunks = self.holder(columns), []
+            for chunk in computed(reading.reader, self, picks, workers):
+                held.add(chunk.columns)
+                chunks.append(chunk._replace(columns={}))
+            if not chunks:
                 raise self._changed()
-            inner, pieces = InnerRows(chunks), [chunk.columns for chunk in chunks]
-            del chunks
+            inner = InnerRows(chunks)
+            del chunks, chunk
             starts, ends = np.searchsorted(inner.numbers, [firsts, stops])
             items = offsets_of(inner.measures.clip(0))
             if not np.array_equal(items[ends] - items[starts], index.items[blocks]):
                 raise self._changed()
             workers.clock.note_skipped(int(bad[blocks].sum()), first_fault)
-            return self.rows(inner, pieces, Spans(starts, ends, index.states[blocks], index.table.rows[blocks]))
+            return self.rows(inner, held, Spans(starts, ends, index.states[blocks], index.table.rows[blocks]))
 
         return load
 
@@ -230,32 +253,46 @@ class Derived(BlockSource):
         reader = WindowReader(self._prepared, self.inputs(columns), size, workers)
         chunks: list[Computed] = []
         first = state = 0  # of the rows in the chunks, the first that is not settled
+        nothing = None  # whether that is what has come of the rows, once there are some
         for arrived in itertools.chain(self._arrivals(reader, most_bytes // 2, workers), [[]]):
             if not (chunks := chunks + arrived):
-                return
-            inner = InnerRows(chunks)
-            outputs, reach, states, done = self.tally(inner.measures[first:], state, not arrived)
-            if count := outputs[:done].sum():
-                stop = first + reach[np.flatnonzero(outputs[:done])[-1]]
-                spans = Spans(*np.array([[first], [stop], [state], [count]]))
-                yield self.rows(inner, [chunk.columns for chunk in chunks], spans)
-            first, state = first + done, int(states[done])
+                break
+            rows, done, state = self._settled(chunks, first, state, columns, final=not arrived)
+            first, nothing = first + done, nothing is not False and not rows
+            arrived.clear()
             while chunks and len(chunks[0].numbers) <= first:
                 first -= len(chunks.pop(0).numbers)
+            while rows:
+                yield rows.pop()
+        if nothing and self.if_nothing:
+            warn(self.if_nothing)
+
+    def _settled(
+        self, chunks: list[Computed], first: int, state: int, columns: Sequence[str], *, final: bool
+    ) -> tuple[list[Rows], int, int]:
+        """The rows, if any, that are settled from `first` on; how many inner rows that is; and the state after them."""
+        inner = InnerRows(chunks)
+        outputs, reach, states, done = self.tally(inner.measures[first:], state, final)
+        if not (count := outputs[:done].sum()):
+            return [], done, int(states[done])
+        held, stop = self.holder(columns), first + reach[np.flatnonzero(outputs[:done])[-1]]
+        for chunk in chunks:
+            held.add(chunk.columns)
+        return [self.rows(inner, held, Spans(*np.array([[first], [stop], [state], [count]])))], done, int(states[done])
 
     def _arrivals(self, reader: WindowReader, most_bytes: int, workers: Workers) -> Iterator[list[Computed]]:
         """All the inner rows, in lists of one or more chunks."""
         sizes, first_fault = growing(most_bytes), ""
         for window in reader.stream(most_bytes):
             chunks, room = [], next(sizes)
-            for chunk in computed(reader, self.measure, [(window, reader.positions(window))], workers):
+            for chunk in computed(reader, self, [(window, reader.positions(window))], workers):
                 if chunk.first_fault and not first_fault:
                     warn(f"Skipping bad rows. The first: {(first_fault := chunk.first_fault())}")
                 workers.clock.note_skipped(int((chunk.measures == BAD).sum()), first_fault)
                 chunks.append(chunk)
-                if (room := room - sum(column.nbytes for column in chunk.columns.values())) < 0:
+                if (room := room - _ROW_BYTES * len(chunk.numbers) - sum(c.nbytes for c in chunk.columns.values())) < 0:
                     yield chunks
                     chunks, room = [], next(sizes)
-            del window
+            window = chunk = None  # type: ignore[assignment]
             if chunks:
                 yield chunks

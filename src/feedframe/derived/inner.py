@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from feedframe.columns.parts import Columns, offsets_of, ranges
-from feedframe.execute.program import Window
+from feedframe.columns import rows as column_rows
+from feedframe.columns.parts import Column, Columns, offsets_of, ranges
+from feedframe.errors import BadRows, Fault
+from feedframe.execute.program import Program, Window
 from feedframe.execute.windows import WindowReader
 from feedframe.lru import Lru
 from feedframe.order.deriving import block_of, runs_of
 from feedframe.sources.contract import Locator
-from feedframe.workers import Workers
+from feedframe.workers import Clock, Workers
 
 BAD = -1  # the measure of a row that was skipped
 
-# A number from 0 up for each row, such as its length, which is all that decides the derived rows. Raises BadRows.
-Measure = Callable[[Columns], np.ndarray]
+
+class Measurable(Protocol):
+    deciding: Sequence[str]
+
+    def measure(self, columns: Columns, rows: int) -> np.ndarray:
+        """A number from 0 up for each row, which is all that decides the derived rows. Raises BadRows."""
+
+
+Reason = Callable[[], str]
 
 _READ_BYTES = 8 << 20  # of stored rows at a time, which are let go once they are computed
 
@@ -32,26 +41,49 @@ class Computed(NamedTuple):
     columns: Columns  # of those that are not bad
     locator: Locator
     may_skip: np.ndarray
-    first_fault: Callable[[], str] | None
+    first_fault: Reason | None  # of the bad rows
+    faults: dict[str, dict[int, Reason]]  # by column and number: other values that could not be computed, and are 0
 
 
 def computed(
-    reader: WindowReader, measure: Measure, picks: Iterable[tuple[Window, np.ndarray]], workers: Workers
+    reader: WindowReader, source: Measurable, picks: Iterable[tuple[Window, np.ndarray]], workers: Workers
 ) -> Iterator[Computed]:
     """Those positions of each window, in order."""
 
+    def with_measures(columns: Columns, sound: np.ndarray) -> tuple[Columns, np.ndarray]:
+        return columns, source.measure(columns, len(sound))
+
     def compute(window: Window, positions: np.ndarray) -> Computed:
-        chunk = reader.program.chunk(window, positions, lambda columns, _: (columns, measure(columns)))
-        (columns, measures), reason = chunk.value, None
-        if chunk.skipped:
-            slots, reason = chunk.skipped.slots, chunk.skipped.reasons[0]
-            measures = np.insert(measures, slots - np.arange(len(slots)), BAD)
-        rows, numbers = window.rows, window.numbers.at(positions)
-        return Computed(numbers, measures, columns, rows.locator(positions), rows.may_skip(positions), reason)
+        (columns, measures), _, skipped = reader.program.chunk(window, positions, with_measures)
+        faults: dict[str, dict[int, Reason]] = {}
+        if skipped and len(columns) > len(source.deciding):  # the fault may be in a column that decides nothing
+            deciding = Program(reader.prepared, source.deciding, workers.clock)
+            names = list(columns)
+            (columns, measures), _, skipped = deciding.chunk(window, positions, with_measures)
+            sound = np.delete(positions, skipped.slots) if skipped else positions
+            for name in names:
+                if name not in columns:
+                    columns[name], faults[name] = _patched(reader, name, window, sound)
+        if skipped:
+            measures = np.insert(measures, skipped.slots - np.arange(len(skipped.slots)), BAD)
+        rows, numbers, reason = window.rows, window.numbers.at(positions), skipped.reasons[0] if skipped else None
+        return Computed(numbers, measures, columns, rows.locator(positions), rows.may_skip(positions), reason, faults)
 
     slices = reader.program.slices
     tasks = (partial(compute, window, part) for window, positions in picks for part in slices(window, positions))
     return workers.stream(lambda task: task(), tasks)
+
+
+def _patched(
+    reader: WindowReader, name: str, window: Window, positions: np.ndarray
+) -> tuple[Column, dict[int, Reason]]:
+    column, rows, skipped = Program(reader.prepared, [name], Clock()).chunk(window, positions, lambda c, _: c[name])
+    if not skipped:
+        return column, {}
+    column = column_rows.concat([column, column_rows.zeros(reader.prepared.plan.schema[name], 1)])
+    picks = np.insert(np.arange(rows), skipped.slots - np.arange(len(skipped.slots)), rows)
+    numbers = window.numbers.at(positions[skipped.slots]).tolist()
+    return column_rows.take_column(column, picks), dict(zip(numbers, skipped.reasons))
 
 
 class InnerRows:
@@ -65,6 +97,25 @@ class InnerRows:
         self._locators = [chunk.locator for chunk in chunks]
         self._starts = offsets_of([len(chunk.numbers) for chunk in chunks])
         self.may_skip = np.concatenate([chunk.may_skip for chunk in chunks])[self.order]
+
+        self.faults: dict[str, dict[int, Reason]] = {}
+        for name, faults in (pair for chunk in chunks for pair in chunk.faults.items() if pair[1]):
+            self.faults.setdefault(name, {}).update(faults)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """Where each row's values are, among those of the chunks."""
+        sound = self.arrived != BAD
+        return self.order if sound.all() else (sound.cumsum() - 1)[self.order]
+
+    def refuse_faults(self, columns: Sequence[str], rows: np.ndarray) -> None:
+        """Raises BadRows where a derived row needs a value that is bad. `rows` has an item, or several, for each."""
+        for reasons in filter(None, map(self.faults.get, columns)):
+            numbers = self.numbers[rows if rows.ndim > 1 else rows[:, None]]
+            if len(found := np.argwhere(np.isin(numbers, list(reasons)))):
+                needed = dict(zip(found[:, 0].tolist(), numbers[*found.T].tolist()))
+                said = {number: f"it needs a bad value. {reasons[number]()}" for number in set(needed.values())}
+                raise BadRows(Fault(row, said[number]) for row, number in needed.items())
 
     def locator(self, rows: np.ndarray) -> Locator:
         places, locators = self.order[rows], self._locators

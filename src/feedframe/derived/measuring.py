@@ -9,7 +9,7 @@ import numpy as np
 from isal import isal_zlib
 
 from feedframe import cache
-from feedframe.derived.inner import Measure, computed
+from feedframe.derived.inner import Measurable, computed
 from feedframe.digest import digest
 from feedframe.execute.program import Window
 from feedframe.execute.windows import WindowReader
@@ -23,8 +23,8 @@ Measured = tuple[np.ndarray, np.ndarray]  # the stored numbers of some rows, and
 
 
 class Measuring:
-    def __init__(self, reader: WindowReader, measure: Measure, window_bytes: int, workers: Workers) -> None:
-        self._reader, self._measure, self._window_bytes, self._workers = reader, measure, window_bytes, workers
+    def __init__(self, reader: WindowReader, source: Measurable, window_bytes: int, workers: Workers) -> None:
+        self._reader, self._source, self._window_bytes, self._workers = reader, source, window_bytes, workers
         self.first_fault = ""  # of the rows that were skipped
 
     def from_the_front(self) -> Iterator[Measured]:
@@ -37,7 +37,7 @@ class Measuring:
 
     def _measured(self, windows: Iterable[Window], note: Callable[[Callable[[], str]], None]) -> Iterator[Measured]:
         picks = ((window, self._reader.positions(window)) for window in windows)
-        for chunk in computed(self._reader, self._measure, picks, self._workers):
+        for chunk in computed(self._reader, self._source, picks, self._workers):
             if chunk.first_fault:
                 note(chunk.first_fault)
             yield chunk.numbers, chunk.measures

@@ -6,7 +6,6 @@ import uuid
 from weakref import WeakKeyDictionary
 
 from feedframe.derived.concat import Concat
-from feedframe.derived.deriving import Derived
 from feedframe.digest import digest
 from feedframe.errors import warn
 from feedframe.expr.tree import Node, Origin, column_name, walk
@@ -29,7 +28,9 @@ def origins_of(plan: Plan) -> Origins:
 
 
 def inherit(copy: Plan, original: Plan) -> None:
-    _after[copy.steps[-1]] = origins_of(original)
+    """Columns of the same names count as the same."""
+    known = origins_of(original)
+    _after[copy.steps[-1]] = {n: known.get(n, new) for n, new in _named(copy.steps[-1], uuid.uuid4().hex).items()}
 
 
 def warn_of_foreign_columns(expression: Node, plan: Plan) -> None:
@@ -50,9 +51,6 @@ def _stored(plan: Plan) -> Origins:
     if isinstance(source := plan.source, Concat):
         parts = list(map(origins_of, source.plans))
         return {name: frozenset().union(*(part[name] for part in parts)) for name in source.schema}
-    if isinstance(source, Derived):
-        inner = origins_of(source.plan)
-        return {name: inner.get(name, new) for name, new in _named(plan.steps[0], digest(source.key())).items()}
     paths = [file.path for file in source.traits.files]
     return _named(plan.steps[0], digest(paths) if paths else uuid.uuid4().hex)
 

@@ -18,6 +18,7 @@ from feedframe.derived.lengths import common_lengths, item_type, items_of, list_
 from feedframe.errors import BadRows, SchemaError, listing
 from feedframe.expr.context import Occasion
 from feedframe.expr.shapes import padding_value
+from feedframe.order.blocks import BlockTable
 from feedframe.plan import Plan
 from feedframe.schema import TEXT, Dense
 
@@ -41,8 +42,6 @@ def _by_column(argument: str, given: Any, items: Mapping[str, Dense], default: A
 
 class Pack(Derived):
     """A row's measure is its length. Its state is where it starts: in a row, or without `split` in a stretch."""
-
-    group = 4
 
     def __init__(self, plan: Plan, columns: Any, length: int, split: bool, separator: Any, pad: Any) -> None:
         super().__init__(plan)
@@ -75,17 +74,17 @@ class Pack(Derived):
     def measure_key(self) -> Any:
         return "pack", self.deciding, self.split or self.length - bool(self.separators)
 
-    def measure(self, columns: Columns) -> np.ndarray:
+    def measure(self, columns: Columns, rows: int) -> np.ndarray:
         lengths = common_lengths(columns, self.deciding)
         for name, item in self.items.items():
             if (parts := to_parts(items_of(columns[name], item), item)).known is not None:
-                rows = np.unique(np.searchsorted(lengths.cumsum(), parts.rows_where(~parts.known), "right"))
-                raise BadRows.at(rows, "the list has a missing item. Use fill_null first.").in_column(name)
+                bad = np.unique(np.searchsorted(lengths.cumsum(), parts.rows_where(~parts.known), "right"))
+                raise BadRows.at(bad, "the list has a missing item. Use fill_null first.").in_column(name)
         room = self.length - bool(self.separators)
-        if not self.split and len(rows := np.flatnonzero(lengths > room)):
-            problem = f"its {lengths[rows[0]]:,} items{' and the separator' * bool(self.separators)} do not fit a row"
+        if not self.split and len(bad := np.flatnonzero(lengths > room)):
+            problem = f"its {lengths[bad[0]]:,} items{' and the separator' * bool(self.separators)} do not fit a row"
             advice = f"Pass split=True, or first .filter(ff.col({self.deciding[0]!r}).len() <= {room})"
-            raise BadRows.at(rows[:1], f"{problem} of {self.length:,}. {advice}.", skippable=False)
+            raise BadRows.at(bad[:1], f"{problem} of {self.length:,}. {advice}.", skippable=False)
         return lengths
 
     def lengths_of(self, measures: np.ndarray) -> np.ndarray:
@@ -110,8 +109,29 @@ class Pack(Derived):
         done = len(lengths) if final else int(np.searchsorted(needed, bounds[-1], "right"))
         return Tally(outputs, np.searchsorted(bounds, needed).clip(max=len(lengths)), bounds % unit, done)
 
-    def rows(self, inner: InnerRows, pieces: list[Columns], spans: Spans) -> DerivedRows:
-        return (_CutRows if self.split else _WholeRows)(self, inner, pieces, spans)
+    def group(self, inner: BlockTable, size: int) -> int:
+        return 4
+
+    def holder(self, columns: Sequence[str]) -> _Pieces:
+        return _Pieces(self, [name for name in self.items if name in columns])
+
+    def rows(self, inner: InnerRows, held: _Pieces, spans: Spans) -> DerivedRows:
+        return (_CutRows if self.split else _WholeRows)(self, inner, held, spans)
+
+
+class _Pieces:
+    """By column, the bytes of a row of padding, of a separator, and then of the documents."""
+
+    def __init__(self, pack: Pack, names: list[str]) -> None:
+        self._items, self.columns = pack.items, dict[str, list[np.ndarray]]()
+        for name in names:
+            own = np.full((pack.length + 1, *pack.items[name].shape), pack.pads[name])
+            own[-1] = pack.separators.get(name, own[0])
+            self.columns[name] = [own.ravel().view(np.uint8)]
+
+    def add(self, columns: Columns) -> None:
+        for name, pieces in self.columns.items():
+            pieces.append(items_of(columns[name], self._items[name]).ravel().view(np.uint8))
 
 
 def _fitted(lengths: np.ndarray, firsts: np.ndarray, capacity: int) -> tuple[np.ndarray, np.ndarray]:
@@ -131,17 +151,11 @@ class _Segments(NamedTuple):
 
 
 class _PackedRows(DerivedRows):
-    def __init__(self, pack: Pack, inner: InnerRows, pieces: list[Columns], spans: Spans) -> None:
+    def __init__(self, pack: Pack, inner: InnerRows, held: _Pieces, spans: Spans) -> None:
         super().__init__(inner, spans)
         self._pack, self._lengths = pack, pack.lengths_of(inner.measures)
         self._bounds = offsets_of(self._lengths)
-        self._pieces: dict[str, list[np.ndarray]] = {}  # the bytes of a row of padding, a separator, and the documents
-        for name, item in pack.items.items():
-            own = np.full((pack.length + 1, *item.shape), pack.pads[name])
-            own[-1] = pack.separators.get(name, own[0])
-            self._pieces[name] = [
-                each.ravel().view(np.uint8) for each in (own, *(items_of(p[name], item) for p in pieces))
-            ]
+        self._pieces = held.columns
         self._places = pack.length + 1 + offsets_of(inner.arrived.clip(0))[inner.order]
         self.nbytes = sum(piece.nbytes for pieces in self._pieces.values() for piece in pieces)
 
@@ -179,8 +193,8 @@ class _PackedRows(DerivedRows):
 
 
 class _CutRows(_PackedRows):
-    def __init__(self, pack: Pack, inner: InnerRows, pieces: list[Columns], spans: Spans) -> None:
-        super().__init__(pack, inner, pieces, spans)
+    def __init__(self, pack: Pack, inner: InnerRows, held: _Pieces, spans: Spans) -> None:
+        super().__init__(pack, inner, held, spans)
         first_starts = self._bounds[spans.firsts] + -spans.states % pack.length
         self._starts = first_starts.repeat(spans.outputs) + pack.length * ranges(0 * first_starts, spans.outputs)
         self._ends = np.minimum(self._starts + pack.length, self._bounds[spans.stops].repeat(spans.outputs))
@@ -197,8 +211,8 @@ class _CutRows(_PackedRows):
 
 
 class _WholeRows(_PackedRows):
-    def __init__(self, pack: Pack, inner: InnerRows, pieces: list[Columns], spans: Spans) -> None:
-        super().__init__(pack, inner, pieces, spans)
+    def __init__(self, pack: Pack, inner: InnerRows, held: _Pieces, spans: Spans) -> None:
+        super().__init__(pack, inner, held, spans)
         documents = ranges(spans.firsts, spans.stops - spans.firsts)
         documents = documents[self._lengths[documents] > 0]
         span = np.searchsorted(spans.firsts, documents, "right") - 1

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from feedframe.errors import warn
+from feedframe.order.blocks import window_bytes
 from feedframe.sources.contract import Rows
 
 _SPARE_BYTES = 48 << 20
+_ENOUGH_EPISODES = 64
 
 
 class Cautions:
@@ -33,6 +35,15 @@ class Cautions:
             "compressed files and batches, Parquet row groups and HDF5 chunks can only be read from their start. If "
             "the rows are sorted, batches will be poorly mixed. Raise buffer=, or rewrite the data uncompressed, in "
             "more files or in random order: feedframe convert --shuffle IN OUT"
+        )
+
+    def of_episodes(self, places: int) -> None:
+        each, enough = window_bytes(self._buffer) / places / 2**20, self._buffer * _ENOUGH_EPISODES // places >> 20
+        self._warn_once(
+            f"Each batch draws on only {places} {'episode' if places == 1 else 'episodes'} of about {each:,.1f} MiB, "
+            "because a row is read whole before explode, and a shuffle window holds no more. So batches will be "
+            f'poorly mixed. For {_ENOUGH_EPISODES} episodes, pass buffer="{enough + 1}MiB". Or write the steps out, '
+            "with their images still encoded, and run feedframe convert --shuffle IN OUT"
         )
 
     def of_rereading(self, frame: int, passes: int, read: int) -> None:

@@ -95,7 +95,8 @@ class FrameSequence(RowSequence):
         epoch = shuffle.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
         for plan in epoch.windows([(0, int(before[-1]))] if intervals is None else intervals):
             if shuffle.mixes_poorly(plan, table):
-                self._cautions.of_mixing(shuffle.places_in(plan, table))
+                episodes = self._reader.prepared.plan.source.traits.has_episodes and not table.continues.any()
+                (self._cautions.of_episodes if episodes else self._cautions.of_mixing)(shuffle.places_in(plan, table))
             window = self._reader.load(plan.blocks)
             positions = shuffle.shuffled_positions(plan, table, self._reader.kept(window))
             yield window, positions if intervals is None else _within(positions, plan.start, intervals)

@@ -142,7 +142,12 @@ class MixedSequence(RowSequence):
             (self._shares[frame] / rows) ** 2 / lot.few_places for frame, lot in lots.items() if lot.few_places
         )
         if chance and round(1 / chance) < _ENOUGH_TO_MIX:
-            self._cautions.of_mixing(round(1 / chance))
+            poor = [self._supplies[frame] for frame, lot in lots.items() if lot.few_places]
+            episodes = all(
+                each.part.prepared.plan.source.traits.has_episodes and not each.passes.table.continues.any()
+                for each in poor
+            )
+            (self._cautions.of_episodes if episodes else self._cautions.of_mixing)(round(1 / chance))
 
     def _picks(self, drawn: Sequence[_Drawn], epoch: int) -> Picks:
         rows = _MixedRows(drawn)

@@ -76,7 +76,12 @@ def derived_blocks(inner: BlockTable, pieces: Iterable[Owners], weigh: Weigh, si
     firsts, ends = block_of(inner, head.numbers), block_of(inner, tail.stops - 1) + 1
     own_ends = np.minimum(ends, np.maximum(firsts + 1, np.append(firsts[1:], len(inner))))
     items, runs = tail.items_through - head.items_before, runs_of(inner, firsts)
-    nbytes = weigh(stored_before[own_ends] - stored_before[firsts], tail.rows_through - head.rows_before, items)
+
+    def stored_up_to(numbers: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+        return stored_before[blocks] + inner.nbytes[blocks] * (numbers - inner.first_rows[blocks]) // inner.rows[blocks]
+
+    stored = stored_up_to(tail.stops, ends - 1) - stored_up_to(head.numbers, firsts)
+    nbytes = weigh(stored, tail.rows_through - head.rows_before, items)
     # Each lane keeps what it has read ahead, and together those take half a window at most.
     overhang = int((stored_before[ends] - stored_before[own_ends])[runs >= 0].max(initial=1))
     lanes = min(inner.lanes, MOST_LANES, max(2, 512 * size // overhang))

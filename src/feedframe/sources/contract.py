@@ -28,6 +28,7 @@ class Traits:
     can_skip: bool = False  # its reader takes on_error=
     drops_rows: bool = False  # its Rows have `kept`
     calls_user: bool = False  # a user's function computes its columns
+    has_episodes: bool = False  # its rows are the items of other rows, which are read whole
     drawn: frozenset[str] = frozenset()  # its columns that depend on a random draw
     split_salts: tuple[str | None, ...] = ()  # of the splits that made these rows
     rows_in_memory: int | None = None  # None if they are stored elsewhere

@@ -49,7 +49,7 @@ class Piece(NamedTuple):
     def in_pool(self) -> Piece:
         """To wait for the rest of its window. Left in malloc's aligned blocks, it would pin as much again."""
         moves = not self.encoding and self.values.nbytes > 1 << 18
-        return self._replace(values=_join_in_pool([self.values], self.type)) if moves else self
+        return self._replace(values=join_in_pool([self.values], self.type)) if moves else self
 
 
 class _Shelf(NamedTuple):
@@ -75,7 +75,7 @@ def _join_masks(masks: list[np.ndarray | None], shapes: list[Any]) -> np.ndarray
     return np.concatenate([np.ones(shape, bool) if mask is None else mask for mask, shape in zip(masks, shapes)])
 
 
-def _join_in_pool(columns: list[Column], type_: ColumnType) -> Column:
+def join_in_pool(columns: list[Column], type_: ColumnType) -> Column:
     """Not by Arrow: once malloc has freed a block of a window's size, it keeps twice as much idle for every thread."""
     parts = [to_parts(column, type_) for column in columns]
     first, shapes = parts[0], [each.shape for each in parts]
@@ -113,7 +113,7 @@ class Held:
             self._shelf_of[numbers] = len(self._shelves)
             self._firsts[numbers] = offsets_of([len(values[number]) for number in numbers])[:-1]
             mine = [values.pop(number) for number in numbers]
-            joined = column_rows.concat(mine) if encoding or len(mine) == 1 else _join_in_pool(mine, stored)
+            joined = column_rows.concat(mine) if encoding or len(mine) == 1 else join_in_pool(mine, stored)
             del mine
             self._shelves.append(_Shelf(joined, stored, encoding is not None))
         self.nbytes = sum(shelf.values.nbytes for shelf in self._shelves)
