@@ -1,0 +1,169 @@
+"""Fitting steps in one pass, and the mapping that comes of it."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from feedframe import saved
+from feedframe.arguments import check_integer, parse_bytes
+from feedframe.errors import SchemaError, warn
+from feedframe.expr import Expr, as_expr, as_json
+from feedframe.expr.binding import bind
+from feedframe.expr.positions import positions
+from feedframe.expr.tree import column_name
+from feedframe.fit.applying import Statistics, expression, spelled
+from feedframe.fit.steps import Recipe
+from feedframe.frame import Frame
+from feedframe.schema import Sparse, item_of, kind_of
+from feedframe.summary import summarize
+
+_FORMAT, _VERSION = "feedframe.fit", 2
+
+
+class Fitted(Mapping[str, Expr]):
+    """Names mapped to ordinary expressions: `frame.assign(fitted)` applies them all, and `fitted[name]` is one.
+
+    It is a read-only mapping. Get one from `fit` or `load`, or make one from the `statistics` of another.
+
+    >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+    >>> ff.from_arrays({"x": [50]}).select(z=fitted["x"]).collect()
+    {'z': array([3.], dtype=float32)}
+    """
+
+    def __init__(self, statistics: Mapping[str, Statistics]) -> None:
+        self._statistics = copy.deepcopy(dict(statistics))
+        self._expressions = {name: expression(each) for name, each in self._statistics.items()}
+
+    @classmethod
+    def fit(
+        cls,
+        frame: Frame,
+        steps: Mapping[str, Recipe] | None = None,
+        /,
+        *,
+        buffer: int | str = "256MiB",
+        threads: int | None = None,
+        **more: Recipe,
+    ) -> Fitted:
+        """Fits every step on `frame`, in one pass. Statistics are of the finite values alone.
+
+        steps, more: the steps, by the names of their results, as a dict and as keywords. The column of each is a name
+            or an expression, which is saved with it. A function cannot be, so `assign` the result of `ff.apply` first.
+        buffer: steps that need quantiles or counts share it equally, and are exact while their column fits its share.
+        threads: they never change the result.
+
+        >>> train, test = ff.read_csv("houses.csv").split("name", 0.8)
+        >>> fitted = ff.fit.Fitted.fit(train, area=ff.fit.standardize("area"), band=ff.fit.quantile_bins("price", 4))
+        >>> test.assign(fitted).columns
+        ['name', 'area', 'price', 'band']
+        """
+        recipes = {**(steps or {}), **more}
+        inputs = {name: _input(frame, name, recipe) for name, recipe in recipes.items()}
+        # Steps that need the same of a column share one summary.
+        columns = {
+            _key(column, recipes[n]): (column, recipes[n].wanted)
+            for n in inputs
+            for column in inputs[n].columns.values()
+        }
+        summaries = summarize(
+            frame.select({key: column for key, (column, _) in columns.items()})._plan,
+            {key: wanted for key, (_, wanted) in columns.items()},
+            parse_bytes("buffer", buffer),
+            threads and check_integer("threads", threads, 1),
+        )
+        statistics = {}
+        for name, recipe in recipes.items():
+            saved_as, pieces = inputs[name]
+            found = [recipe.statistics(summaries[_key(column, recipe)], label) for label, column in pieces.items()]
+            statistics[name] = {
+                "step": recipe.step,
+                **saved_as,
+                **({"positions": found} if "shape" in saved_as else found[0]),
+            }
+        return cls(statistics)
+
+    @property
+    def statistics(self) -> dict[str, Statistics]:
+        """What was fitted, by name, as plain JSON data. It is a copy.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.statistics
+        {'x': {'step': 'standardize', 'column': 'x', 'mean': 20.0, 'std': 10.0, 'dtype': 'float32'}}
+        """
+        return copy.deepcopy(self._statistics)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.save("fitted.json")
+        >>> fitted.save("fitted.json", overwrite=True)
+        >>> ff.fit.Fitted.load("fitted.json")
+        Fitted({'x': standardize('x')})
+        """
+        plain = all("column" in each and "positions" not in each for each in self._statistics.values())
+        saved.save(path, _FORMAT, 1 if plain else _VERSION, {"statistics": self._statistics}, overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Fitted:
+        """What `save` wrote to `path`. A file that is missing, of another kind or of a later version is a DataError.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
+        >>> fitted.save("fitted.json")
+        >>> ff.fit.Fitted.load("fitted.json") == fitted
+        True
+        """
+        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(content["statistics"]))
+
+    def __getitem__(self, name: str) -> Expr:
+        return self._expressions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._expressions)
+
+    def __len__(self) -> int:
+        return len(self._expressions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fitted) and self._statistics == other._statistics
+
+    def __repr__(self) -> str:
+        steps = (f"{name!r}: {each['step']}({spelled(each)})" for name, each in self._statistics.items())
+        return f"Fitted({{{', '.join(steps)}}})"
+
+
+class _Input(NamedTuple):
+    saved_as: Statistics
+    columns: dict[str, Expr]  # the whole, or each position, by the name that messages give it
+
+
+def _input(frame: Frame, name: str, recipe: Recipe) -> _Input:
+    if not isinstance(recipe, Recipe):
+        raise SchemaError(f"{name!r} must be a step, such as fit.standardize({name!r}), not {recipe!r}.")
+    column = frame._expression(as_expr(recipe.column))
+    bare = column_name(column)
+    label = repr(column) if bare is None else bare
+    type_ = bind([column], frame.schema)[0].type
+    if isinstance(type_, Sparse) or kind_of(item_of(type_).dtype) not in recipe.kinds:
+        raise SchemaError(f"{recipe.step} cannot be fitted on column {label!r}, which is {type_}.")
+    saved_as: Statistics = {"expression": as_json.to_json(column)} if bare is None else {"column": bare}
+    shape = item_of(type_).shape
+    if math.prod(shape) > 1 and recipe.per_position is None:
+        warn(
+            f"{recipe.step} pools all {math.prod(shape):,} positions of column {label!r}, which is {type_}. Pass "
+            "per_position=True to fit each on its own, as standardize does, or per_position=False to pool them."
+        )
+    if math.prod(shape) > 1 and recipe.per_position:
+        labels = (f"{label}{list(index)}" for index in np.ndindex(shape))
+        return _Input(saved_as | {"shape": list(shape)}, dict(zip(labels, positions(column, shape))))
+    return _Input(saved_as, {label: column})
+
+
+def _key(column: Expr, recipe: Recipe) -> str:
+    return f"{column_name(column) or f'{column} {column._identity}'} {tuple(recipe.wanted)}"
