@@ -1,7 +1,8 @@
-"""Frames over data in memory."""
+"""Frames over users' arrays and tables."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,14 @@ import pyarrow as pa
 
 from feedframe.arguments import check_choice
 from feedframe.columns import arrow, fields, foreign
+from feedframe.columns.chunked import Chunked
+from feedframe.columns.deferred import Strided
 from feedframe.columns.parts import Column
 from feedframe.errors import SchemaError, listing, warn
 from feedframe.frame import Frame
+from feedframe.order.cutting import lazy_are_loaded
 from feedframe.schema import Unsupported
+from feedframe.sources.lazy import ByChunks, ByRows, LazyArray, refuse_closed
 from feedframe.sources.memory import Memory
 
 if TYPE_CHECKING:
@@ -31,24 +36,43 @@ def _frame(columns: Iterable[tuple[str, Column, Any]], rows: int | None = None, 
             data[name] = column
             if len(column) != (rows := len(column) if rows is None else rows):
                 raise SchemaError(f"Column {name!r} has {len(column):,} rows, but those before it have {rows:,}.")
+    if chunk_rows := [column.chunk_rows for column in data.values() if isinstance(column, LazyArray)]:
+        by_rows = ByRows(data, schema, rows)
+        return Frame._of(by_rows if max(chunk_rows) == 1 else ByChunks(by_rows))
     return Frame._of(Memory(data, schema, rows or 0, **options))
 
 
-def _named(name: Any, data: Any) -> tuple[str, Column, Any]:
+def _named(name: Any, data: Any, lazy: bool | None) -> tuple[str, Column, Any]:
     if not isinstance(name, str):
         raise SchemaError(f"A column's name is a string, not {name!r}.")
+    if hasattr(data, "create_group"):
+        raise SchemaError(f"{name!r} is a group, not an array. Pass group[{name!r}], or a dict of the arrays you want.")
+    refuse_closed(name, data)
     try:
+        if LazyArray.suits(data):
+            return name, (array := LazyArray(name, data)), array.type
+        if hasattr(data, "__dlpack__") and not isinstance(data, pa.Array):  # a tensor, which may be a view too
+            data = np.asanyarray(data)
+        if lazy is not False and Strided.suits(data):
+            return name, (view := Strided(data)), view.type
+        if lazy is not False and isinstance(data, pa.ChunkedArray):
+            type_ = arrow.type_from_arrow(data.type)
+            if not isinstance(type_, Unsupported) and Chunked.suits(data, type_):
+                return name, Chunked(data, (name,), type_), type_
         return name, *foreign.from_any(data)
     except SchemaError as error:
         raise SchemaError(f"Column {name!r} cannot be used. {error}") from None
 
 
-def from_arrays(data: Any) -> Frame:
-    """A frame over `data`: a dict of columns of one length, a record array, or one array as column `value`.
+def from_arrays(data: Any, *, lazy: bool | None = None) -> Frame:
+    """A frame over `data`: a dict or group of columns of one length, a record array, or one array as column `value`.
 
-    A column is a NumPy array, a list, a RaggedArray or a SciPy sparse array. None and masked values are nulls.
-    Lists that all have one length make a dense column. NumPy arrays are not copied, so leave them unchanged while the
-    frame is in use.
+    A column is a NumPy, Zarr or h5py array, a list, a RaggedArray or a SciPy sparse array. None and masked values are
+    nulls. Lists that all have one length make a dense column. NumPy arrays, their views and memory maps are not copied,
+    so leave them unchanged while the frame is in use.
+
+    lazy: whether Zarr and h5py arrays are read by pieces as they are needed, or loaded now. By default they are loaded
+        if together they take up to 256 MiB. False also copies a view whose rows are scattered, which is then quicker.
 
     >>> ff.from_arrays({"x": [1, None], "ids": [[7], [8, 9]]})
     x      ids
@@ -56,11 +80,17 @@ def from_arrays(data: Any) -> Frame:
     1      [7]
     null   [8, 9]
     """
+    check_choice("lazy", lazy, (None, True, False))
+    if hasattr(data, "array_keys") and not isinstance(data, Mapping):  # Zarr lists a group in no fixed order
+        data = {name: data[name] for name in sorted(data.keys())}
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if hasattr(data, "columns") and not isinstance(data, Mapping):
         raise SchemaError("This is a table. Use from_pandas or from_arrow, which keep its columns.")
-    return _frame(_named(*item) for item in (data if isinstance(data, Mapping) else {"value": data}).items())
+    columns = [_named(*item, lazy) for item in (data if isinstance(data, Mapping) else {"value": data}).items()]
+    stored = {name: column for name, column, _ in columns if isinstance(column, LazyArray)}
+    loaded = set(itertools.compress(stored, lazy_are_loaded([array.nbytes for array in stored.values()], lazy)))
+    return _frame((name, stored[name].whole() if name in loaded else column, type_) for name, column, type_ in columns)
 
 
 def from_pandas(df: pd.DataFrame, *, index: bool = False, nan_is_null: bool | None = None) -> Frame:
@@ -101,7 +131,7 @@ def from_arrow(table: Any) -> Frame:
     """A frame over `table`: a pyarrow Table, or any Arrow stream (Polars, DuckDB), which is read into memory now.
 
     A struct gives a column for each member, and a map the lists `name.key` and `name.value`. A decimal is exact text.
-    Nulls are kept.
+    Nulls are kept. A table that is mapped from files, as those of `datasets` are, is not copied.
 
     >>> import pyarrow as pa
     >>> ff.from_arrow(pa.table({"point": [{"x": 1, "y": 2}]})).collect()
@@ -113,13 +143,18 @@ def from_arrow(table: Any) -> Frame:
     columns, unsampled = [], set()
     for field, stored in zip(table.schema, table.columns):
         for leaf in fields.leaves(field):
-            type_, array = leaf.type, fields.member(stored, leaf.path)
-            columns.append(
-                (leaf.name, None if isinstance(type_, Unsupported) else arrow.from_arrow(array, type_), type_)
-            )
+            columns.append((leaf.name, _leaf_column(stored, leaf), leaf.type))
             if not _is_sampled(field.type, leaf.path[1:]):
                 unsampled.add(leaf.name)
     return _frame(columns, table.num_rows, arrow_fields=list(table.schema), unsampled=unsampled)
+
+
+def _leaf_column(stored: pa.ChunkedArray, leaf: fields.Leaf) -> Column:
+    if isinstance(leaf.type, Unsupported):
+        return None
+    if Chunked.suits(stored, leaf.type):
+        return Chunked(stored, leaf.path, leaf.type)
+    return arrow.from_arrow(fields.member(stored, leaf.path), leaf.type)
 
 
 def _is_sampled(type_: pa.DataType, path: tuple[str, ...]) -> bool:

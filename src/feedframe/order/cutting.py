@@ -62,6 +62,33 @@ def chunked_blocks(rows: int, row_bytes: int, chunk_rows: Sequence[int], size: i
     return even_blocks(rows, row_bytes, size, multiple=common if common <= 4 * largest else largest)
 
 
+def lazy_are_loaded(nbytes: Sequence[int], lazy: bool | None) -> list[bool]:
+    """Which of a frame's lazy arrays are loaded at once: all, if they are small, and otherwise the slight ones."""
+    if lazy is False or (lazy is None and sum(nbytes) <= 256 << 20):
+        return [True] * len(nbytes)
+    room = min(16 << 20, sum(nbytes) // 16)
+    return [sum(other for other in nbytes if other <= size) <= room for size in nbytes]
+
+
+def lazy_blocks(rows: int, arrays: Sequence[tuple[int, int]], size: int) -> BlockTable:
+    """Arrays, as (rows in a chunk, bytes in a row), whose chunks need not line up.
+
+    A block is the least that wastes no more than a tenth of what is read, or failing that the one that wastes least.
+    It may take a 32nd of a window, or twice the chunks that one row lies in.
+    """
+    row_bytes = sum(nbytes for _, nbytes in arrays)
+    most = max(32 * size, 2 * sum(chunk * nbytes for chunk, nbytes in arrays)) // row_bytes
+    units = {chunk for chunk, _ in arrays} | {math.lcm(*(chunk for chunk, _ in arrays))}
+    least = [max(1, size // (row_bytes + ROW_OVERHEAD) // unit) * unit for unit in units]
+    steps = {step << doublings for step in least for doublings in range(most.bit_length()) if step << doublings <= most}
+
+    def waste(step: int) -> int:
+        wasted = sum(nbytes * (chunk - math.gcd(step, chunk)) for chunk, nbytes in arrays)
+        return max(100, 1000 * wasted // (step * row_bytes))  # in thousandths
+
+    return even_blocks(rows, row_bytes, 0, multiple=min(sorted(steps), key=waste))
+
+
 def parquet_column_bytes(physical_type: str, values: int, stored_bytes: int, extremes_bytes: int) -> int:
     """A column of a row group, decoded. `extremes_bytes` is the length of its least and greatest values together."""
     size = values * _PARQUET_VALUE_BYTES.get(physical_type, 8)

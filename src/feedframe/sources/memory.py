@@ -1,4 +1,4 @@
-"""Columns that are already in memory."""
+"""Columns that are already in memory, or mapped into it. Any may be `Deferred`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.parts import Columns, to_parts
+from feedframe.columns.deferred import Deferred
+from feedframe.columns.parts import Column, Columns, to_parts
 from feedframe.columns.rows import take
 from feedframe.columns.sizes import Sizes, row_sizes
 from feedframe.digest import digest
@@ -30,7 +31,7 @@ class Memory(RandomAccessSource):
         unsampled: Collection[str] = (),
     ) -> None:
         """`arrow_fields` are those that the columns came from. The fingerprint leaves out the `unsampled` columns."""
-        self._columns, self.schema, self.count = columns, schema, rows
+        self.columns, self.schema, self.count = columns, schema, rows
         self.arrow_fields, self._unsampled = arrow_fields, unsampled
         self.traits = Traits(split_salts=split_salts, rows_in_memory=rows)
 
@@ -38,10 +39,10 @@ class Memory(RandomAccessSource):
         return f"memory({self.count:,} rows)"
 
     def fingerprint(self) -> str:
-        sampled = {name: column for name, column in self._columns.items() if name not in self._unsampled}
-        sample = take(sampled, np.array(spread_sample(self.count, 16), np.int64))
+        sampled = {name: column for name, column in self.columns.items() if name not in self._unsampled}
+        sample = self.fetch(np.array(spread_sample(self.count, 16), np.int64), list(sampled))
         contents = []
-        for name in sorted(sampled, key=lambda name: not isinstance(sample[name], np.ndarray)):  # as released
+        for name in sorted(sampled, key=lambda name: not _is_plain(sampled[name])):  # as released
             parts = to_parts(sample[name], self.schema[name])
             if not isinstance(parts.values, np.ndarray):
                 contents.append(flat_arrow(parts).to_pylist())
@@ -50,7 +51,14 @@ class Memory(RandomAccessSource):
         return digest(self.count, contents)
 
     def fetch(self, rows: np.ndarray, columns: Sequence[str]) -> Columns:
-        return take({name: self._columns[name] for name in columns}, rows)
+        deferred = {name: each.take(rows) for name in columns if isinstance(each := self.columns[name], Deferred)}
+        return take({name: self.columns[name] for name in columns if name not in deferred}, rows) | deferred
 
     def sizes_of(self, rows: slice, columns: Sequence[str]) -> Sizes:
-        return row_sizes(self._columns[name][rows] for name in columns)
+        chosen = [self.columns[name] for name in columns]
+        held = row_sizes(column[rows] for column in chosen if not isinstance(column, Deferred))
+        return sum((column.sizes(rows) for column in chosen if isinstance(column, Deferred)), held)
+
+
+def _is_plain(column: Column) -> bool:
+    return column.is_plain() if isinstance(column, Deferred) else isinstance(column, np.ndarray)

@@ -39,10 +39,10 @@ class RandomAccessSource(BlockSource):
 
     def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
         table = self.block_table(size, workers)
-        return lambda blocks: _NumberedRows(self, RowNumbers.of(table, blocks), columns)
+        return lambda blocks: NumberedRows(self, RowNumbers.of(table, blocks), columns)
 
 
-class _NumberedRows(Rows):
+class NumberedRows(Rows):
     def __init__(self, source: RandomAccessSource, numbers: RowNumbers, columns: Sequence[str]) -> None:
         self._source, self._columns = source, columns
         self.count, self.nbytes = len(numbers), 0
