@@ -13,8 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sources import flat, ids_of
 
 import feedframe as ff
+from feedframe.order.blocks import block_size
 from feedframe.order.cutting import lazy_blocks
-from feedframe.sources.lazy import LazyArray
+from feedframe.sources.lazy_array import LazyArray
 
 ROWS = 6000
 VALUES = np.random.default_rng(0).integers(256, size=(ROWS, 8, 16), dtype="uint8")
@@ -96,13 +97,23 @@ def test_a_column_that_is_not_selected_is_not_read(decoded):
 
 def test_chunks_that_do_not_line_up_are_read_once_in_order(decoded):
     arrays = {"a": in_zarr(VALUES, chunks=(97, 8, 16)), "b": in_zarr(~VALUES, chunks=(61, 8, 16))}
-    assert len(list(ff.from_arrays(arrays, lazy=True).batches(100, buffer=BUFFER, threads=1))) == 60
+    assert len(list(ff.from_arrays(arrays, lazy=True).batches(100, buffer=BUFFER))) == 60
     assert set(Counter(decoded).values()) == {1}
 
 
 def test_long_chunks_of_a_narrow_array_do_not_make_huge_blocks():
     table = lazy_blocks(10**7, [(72, 27_648), (250_000, 8)], 100_000)
     assert table.nbytes.max() < 8 << 20 and table.rows[0] % 72 == 0
+
+
+def test_chunks_too_long_for_the_buffer_are_read_in_parts_with_a_warning_whose_cure_works():
+    values = np.broadcast_to(IDS[:250, None, None].astype("uint8"), (250, 300, 400))  # 30 MB
+    frame = ff.from_arrays({"v": in_zarr(values, chunks=(240, 70, 90)), "id": IDS[:250]}, lazy=True)
+    with pytest.warns(ff.FeedframeWarning, match=r'spans 240 rows.* up to 3 times.*buffer="110MiB"'):
+        batches = list(frame.batches(16, shuffle=True, buffer="1MiB"))
+    assert sorted(flat(ids_of(batches))) == list(range(250))
+    assert all(np.array_equal(batch["v"], values[batch["id"]]) for batch in batches)
+    assert lazy_blocks(250, [(240, 120_000)], block_size(110 << 20)).rows.tolist() == [240, 10]
 
 
 def test_a_replay_buffer_is_read_from_its_group(tmp_path):

@@ -18,7 +18,8 @@ from feedframe.errors import SchemaError, listing, warn
 from feedframe.frame import Frame
 from feedframe.order.cutting import lazy_are_loaded
 from feedframe.schema import Unsupported
-from feedframe.sources.lazy import ByChunks, ByRows, LazyArray, refuse_closed
+from feedframe.sources.lazy import ByChunks, ByRows
+from feedframe.sources.lazy_array import LazyArray, refuse_closed
 from feedframe.sources.memory import Memory
 
 if TYPE_CHECKING:

@@ -74,7 +74,8 @@ def lazy_blocks(rows: int, arrays: Sequence[tuple[int, int]], size: int) -> Bloc
     """Arrays, as (rows in a chunk, bytes in a row), whose chunks need not line up.
 
     A block is the least that wastes no more than a tenth of what is read, or failing that the one that wastes least.
-    It may take a 32nd of a window, or twice the chunks that one row lies in.
+    It may take a 32nd of a window, or twice the chunks that one row lies in. One that Bounded has no room for, over a
+    quarter of the buffer and 12 MiB, is cut into equal parts, each of which decodes its chunks again.
     """
     row_bytes = sum(nbytes for _, nbytes in arrays)
     most = max(32 * size, 2 * sum(chunk * nbytes for chunk, nbytes in arrays)) // row_bytes
@@ -86,7 +87,11 @@ def lazy_blocks(rows: int, arrays: Sequence[tuple[int, int]], size: int) -> Bloc
         wasted = sum(nbytes * (chunk - math.gcd(step, chunk)) for chunk, nbytes in arrays)
         return max(100, 1000 * wasted // (step * row_bytes))  # in thousandths
 
-    return even_blocks(rows, row_bytes, 0, multiple=min(sorted(steps), key=waste))
+    step = min(rows, min(sorted(steps), key=waste))
+    parts = min(step, -(-step * (row_bytes + ROW_OVERHEAD) // (640 * size + (12 << 20))))
+    firsts = np.add.outer(np.arange(0, rows, step), np.arange(parts) * step // parts).ravel()
+    counts = np.diff(firsts[firsts < rows], append=rows)
+    return BlockTable(counts, counts * row_bytes)
 
 
 def parquet_column_bytes(physical_type: str, values: int, stored_bytes: int, extremes_bytes: int) -> int:
