@@ -117,7 +117,7 @@ def test_saving_keeps_everything(tmp_path):
     assert frame.assign(Fitted.load(path)).to_arrow() == frame.assign(fitted).to_arrow()
     assert frame.assign(fitted).to_arrow()["v"].to_pylist() == [1, 2, 1]
     for text, message in [
-        (path.read_text().replace('"version": 1', '"version": 3'), "Upgrade"),
+        (path.read_text().replace('"version": 1', '"version": 99'), "Upgrade"),
         ("[", "cannot be read"),
     ]:
         path.write_text(text)

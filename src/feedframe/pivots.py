@@ -23,6 +23,7 @@ from feedframe.errors import DataError, SchemaError, no_such_column
 from feedframe.expr import Expr, col, lit, stack
 from feedframe.expr.tables import rows_of
 from feedframe.fit import Fitted, quantile_bins
+from feedframe.fit.fitted import refuse_draws
 from feedframe.formats.arrays import from_arrays
 from feedframe.frame import Frame
 from feedframe.schema import Dense, Ragged, item_of, kind_of, type_of
@@ -126,6 +127,7 @@ class Pivots:
             "pivots": _widths(frame, pivots, "pivot"),
         }
         content["features"] = _widths(frame, [name for name in others if name not in sequences], "feature")
+        refuse_draws(frame, pivots, "Pivots.fit")
         scalars = _scalars(content["pivots"])
         values = frame.select(**{name: scalar.cast("float64") for name, scalar in scalars.items()}).collect()
         _check_finite(frame, values)
@@ -211,6 +213,8 @@ class Pivots:
         self, frame: Frame, index: Expr, label: Expr, seed: int, marginal_class: int | None
     ) -> dict[str, Expr]:
         _check_shapes(frame, self._content["pivots"], "pivot")
+        deciding = [*self._content["pivots"], *([] if marginal_class is None else [self._content["label"]])]
+        refuse_draws(frame, deciding, "Pivots.prepare")
         scalars = _scalars(self._content["pivots"])
         pivots = stack(list(scalars.values()), "float32")
         stored = frame.select(pivots=pivots, **({} if marginal_class is None else {"label": label})).collect()

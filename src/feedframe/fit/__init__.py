@@ -8,6 +8,6 @@
 
 from feedframe.fit.fitted import Fitted
 from feedframe.fit.steps import FillBy as FillBy
-from feedframe.fit.steps import fill, quantile_bins, standardize, vocabulary
+from feedframe.fit.steps import fill, quantile_bins, quantile_scale, standardize, vocabulary
 
-__all__ = ["Fitted", "fill", "quantile_bins", "standardize", "vocabulary"]
+__all__ = ["Fitted", "fill", "quantile_bins", "quantile_scale", "standardize", "vocabulary"]

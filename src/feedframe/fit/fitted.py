@@ -5,25 +5,25 @@ from __future__ import annotations
 import copy
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from feedframe import saved
 from feedframe.arguments import check_integer, parse_bytes
-from feedframe.errors import SchemaError, warn
+from feedframe.errors import SchemaError, listing, warn
 from feedframe.expr import Expr, as_expr, as_json
 from feedframe.expr.binding import bind
 from feedframe.expr.positions import positions
 from feedframe.expr.tree import column_name
-from feedframe.fit.applying import Statistics, expression, spelled
+from feedframe.fit.applying import Statistics, expression, inverse, spelled, version_of
 from feedframe.fit.steps import Recipe
 from feedframe.frame import Frame
 from feedframe.schema import Sparse, item_of, kind_of
 from feedframe.summary import summarize
 
-_FORMAT, _VERSION = "feedframe.fit", 2
+_FORMAT, _VERSION = "feedframe.fit", 3
 
 
 class Fitted(Mapping[str, Expr]):
@@ -81,12 +81,34 @@ class Fitted(Mapping[str, Expr]):
         for name, recipe in recipes.items():
             saved_as, pieces = inputs[name]
             found = [recipe.statistics(summaries[_key(column, recipe)], label) for label, column in pieces.items()]
-            statistics[name] = {
-                "step": recipe.step,
-                **saved_as,
-                **({"positions": found} if "shape" in saved_as else found[0]),
-            }
+            statistics[name] = {"step": recipe.step, **saved_as, **_together(found, saved_as, recipe)}
         return cls(statistics)
+
+    def apply(self, name: str, column: str | Expr) -> Expr:
+        """The step `name` on another `column`. Its shape must end in the one that was fitted, as a window's does.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [[0, 10], [2, 30]]}), x=ff.fit.standardize("x"))
+        >>> ff.from_arrays({"window": [[[1, 20], [2, 50]]]}).select(z=fitted.apply("x", "window")).collect()["z"]
+        array([[[0., 0.],
+                [1., 3.]]], dtype=float32)
+        """
+        return expression(self._step(name), as_expr(column))
+
+    def invert(self, name: str, column: str | Expr) -> Expr:
+        """The scaled `column`, such as a model's predictions, back in the units that the step `name` was fitted on.
+
+        Only `standardize` and `quantile_scale` have an inverse. What was clipped stays so.
+
+        >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.quantile_scale("x", 0, 1))
+        >>> ff.from_arrays({"predicted": [-1, 0.5]}).select(x=fitted.invert("x", "predicted")).collect()
+        {'x': array([10., 25.], dtype=float32)}
+        """
+        return inverse(self._step(name), as_expr(column))
+
+    def _step(self, name: str) -> Statistics:
+        if name not in self._statistics:
+            raise SchemaError(f"No step is called {name!r}. The steps are {listing(self._statistics)}.")
+        return self._statistics[name]
 
     @property
     def statistics(self) -> dict[str, Statistics]:
@@ -107,8 +129,8 @@ class Fitted(Mapping[str, Expr]):
         >>> ff.fit.Fitted.load("fitted.json")
         Fitted({'x': standardize('x')})
         """
-        plain = all("column" in each and "positions" not in each for each in self._statistics.values())
-        saved.save(path, _FORMAT, 1 if plain else _VERSION, {"statistics": self._statistics}, overwrite)
+        version = max(map(version_of, self._statistics.values()), default=1)
+        saved.save(path, _FORMAT, version, {"statistics": self._statistics}, overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Fitted:
@@ -138,6 +160,14 @@ class Fitted(Mapping[str, Expr]):
         return f"Fitted({{{', '.join(steps)}}})"
 
 
+def refuse_draws(frame: Frame, names: Iterable[str], user: str) -> None:
+    if drawn := [name for name in names if frame._plan.draws([name])]:
+        raise SchemaError(
+            f"{user} cannot rest on {listing(drawn)}, which depends on a random draw and so changes in every epoch. "
+            "Use the frame as it is before the draw, and assign that afterwards."
+        )
+
+
 class _Input(NamedTuple):
     saved_as: Statistics
     columns: dict[str, Expr]  # the whole, or each position, by the name that messages give it
@@ -152,17 +182,41 @@ def _input(frame: Frame, name: str, recipe: Recipe) -> _Input:
     type_ = bind([column], frame.schema)[0].type
     if isinstance(type_, Sparse) or kind_of(item_of(type_).dtype) not in recipe.kinds:
         raise SchemaError(f"{recipe.step} cannot be fitted on column {label!r}, which is {type_}.")
+    refuse_draws(frame.select({label: column}), [label], recipe.step)
     saved_as: Statistics = {"expression": as_json.to_json(column)} if bare is None else {"column": bare}
     shape = item_of(type_).shape
+    if recipe.skip:
+        if not shape or not (recipe.per_position or recipe.wanted.by_position):
+            raise SchemaError(f"skip needs per_position=True and a vector or tensor. Column {label!r} is {type_}.")
+        places = {check_integer(f"skip, for column {label!r},", n, -shape[-1], shape[-1] - 1) for n in recipe.skip}
+        saved_as["skip"] = sorted({place % shape[-1] for place in places})
     if math.prod(shape) > 1 and recipe.per_position is None:
         warn(
             f"{recipe.step} pools all {math.prod(shape):,} positions of column {label!r}, which is {type_}. Pass "
             "per_position=True to fit each on its own, as standardize does, or per_position=False to pool them."
         )
-    if math.prod(shape) > 1 and recipe.per_position:
-        labels = (f"{label}{list(index)}" for index in np.ndindex(shape))
-        return _Input(saved_as | {"shape": list(shape)}, dict(zip(labels, positions(column, shape))))
+    if (math.prod(shape) > 1 or recipe.skip) and recipe.per_position:
+        pairs, skip = zip(np.ndindex(shape), positions(column, shape)), saved_as.get("skip", ())
+        columns = {f"{label}{list(index)}": each for index, each in pairs if index[-1] not in skip}
+        if not columns:
+            raise SchemaError(f"skip names every position of column {label!r}, which leaves nothing to fit.")
+        return _Input(saved_as | {"shape": list(shape)}, columns)
     return _Input(saved_as, {label: column})
+
+
+def _together(found: list[Statistics], saved_as: Statistics, recipe: Recipe) -> Statistics:
+    """From the statistics of the whole, or of each position that is not skipped. The others' are null."""
+    if "shape" not in saved_as:
+        return found[0]
+    if not recipe.arrays:
+        return {"positions": found}
+    fitted, together = np.ones(saved_as["shape"], bool), dict(found[0])
+    fitted[..., saved_as.get("skip", [])] = False
+    for key in recipe.arrays:
+        values = np.full(fitted.shape, None)
+        values[fitted] = [each[key] for each in found]
+        together[key] = values.tolist()
+    return together
 
 
 def _key(column: Expr, recipe: Recipe) -> str:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_choice, check_integer
-from feedframe.errors import DataError, warn
+from feedframe.errors import DataError, SchemaError, warn
 from feedframe.expr import Expr
 from feedframe.expr.tree import expect
 from feedframe.fit.applying import Statistics, to_json
@@ -26,12 +27,26 @@ class Recipe(NamedTuple):
     wanted: Wanted
     statistics: Callable[[Summary, str], Statistics]  # also takes the column's name, for messages
     per_position: bool | None  # whether each position of a tensor needs a summary of its own
+    skip: tuple[int, ...] = ()  # places along the last axis that are left as they are
+    arrays: tuple[str, ...] = ()  # statistics that are saved in the tensor's shape, rather than position by position
 
 
-def standardize(column: str | Expr, *, dtype: DTypeLike = "float32", per_position: bool = True) -> Recipe:
+def _places(skip: int | Sequence[int]) -> tuple[int, ...]:
+    places = np.ravel(np.array(skip, object)).tolist()
+    if any(isinstance(place, bool | np.bool_) for place in places):
+        raise SchemaError(
+            "skip takes positions, not a mask. For one that is True where to scale, pass np.flatnonzero(~mask)."
+        )
+    return tuple(check_integer("skip", place, -(2**31)) for place in places)
+
+
+def standardize(
+    column: str | Expr, *, dtype: DTypeLike = "float32", per_position: bool = True, skip: int | Sequence[int] = ()
+) -> Recipe:
     """A step for `Fitted.fit`: (x - mean) / std of `column`, as the float `dtype`.
 
     per_position: each position of a tensor has its own statistics. With False, they are pooled.
+    skip: positions along the last axis that keep their values, such as -1 for a robot's gripper.
 
     The deviation is the population's. A constant column is only centred. Nulls, NaN and infinities stay.
 
@@ -48,7 +63,60 @@ def standardize(column: str | Expr, *, dtype: DTypeLike = "float32", per_positio
             raise DataError(f"Column {name!r} has values so large that their spread overflows. Clip them first.")
         return {"mean": mean.tolist(), "std": std.tolist(), "dtype": dtype}
 
-    return Recipe("standardize", column, "biuf", Wanted(by_position=bool(per_position)), statistics, False)
+    return Recipe(
+        "standardize", column, "biuf", Wanted(by_position=bool(per_position)), statistics, False, _places(skip)
+    )
+
+
+def quantile_scale(
+    column: str | Expr,
+    low: float = 0.01,
+    high: float = 0.99,
+    *,
+    clip: bool = False,
+    dtype: DTypeLike = "float32",
+    per_position: bool = True,
+    skip: int | Sequence[int] = (),
+) -> Recipe:
+    """A step for `Fitted.fit`: `column` scaled so that its quantiles `low` and `high` are -1 and 1.
+
+    low, high: shares of the values. 0 and 1 are the least and the greatest.
+    clip: whether values beyond those quantiles become -1 and 1.
+    dtype, per_position, skip: as in `standardize`.
+
+    Where the two quantiles are equal it gives 0, with a warning unless the values are constant. Nulls and NaN stay.
+
+    >>> train = ff.from_arrays({"action": [[0.0, 7, 0], [10, 7, 1], [40, 7, 1]]})
+    >>> step = ff.fit.quantile_scale("action", 0, 0.75, clip=True, skip=-1)
+    >>> train.assign(ff.fit.Fitted.fit(train, action=step)).collect()["action"]
+    array([[-1. ,  0. ,  0. ],
+           [-0.2,  0. ,  1. ],
+           [ 1. ,  0. ,  1. ]], dtype=float32)
+    """
+    dtype = expect(Dense(dtype), "f", "a float dtype").dtype
+    check_choice("clip", clip, (True, False))
+    if not (isinstance(low, Real) and isinstance(high, Real) and 0 <= low < high <= 1):
+        raise SchemaError(f"low and high must rise from 0 to 1, as 0.01 and 0.99 do, not be {low!r} and {high!r}.")
+    shares = [float(low), float(high)]
+
+    def statistics(summary: Summary, name: str) -> Statistics:
+        assert summary.quantiles and summary.moments
+        if not summary.quantiles.count:
+            raise DataError(f"Column {name!r} has no finite values to fit. Fill it with fill_null or nan_to_num first.")
+        lower, upper = summary.quantiles.at(shares)
+        if lower == upper and summary.moments.least < summary.moments.most:
+            warn(
+                f"Column {name!r} is {lower} at both quantiles, so all of it is scaled to 0, though its values run "
+                f"from {summary.moments.least} to {summary.moments.most}. To keep them, pass low=0, high=1, or skip= "
+                "for a position."
+            )
+        found = {"low": lower, "high": upper, "rank_error": summary.quantiles.rank_error}
+        return {"quantiles": shares, **found, "clip": bool(clip), "dtype": dtype}
+
+    arrays = ("low", "high", "rank_error")
+    return Recipe(
+        "quantile_scale", column, "biuf", Wanted(quantiles=True), statistics, bool(per_position), _places(skip), arrays
+    )
 
 
 def quantile_bins(column: str | Expr, bins: int, *, per_position: bool | None = None) -> Recipe:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -73,6 +74,14 @@ class Quantiles:
         low, high = self._at(ranks).astype(np.float64)
         between = np.clip(low * (1 - remainders / parts) + high * (remainders / parts), low, high)
         return [self._least, *between[1:-1].tolist(), self._most]
+
+    def at(self, shares: Sequence[float]) -> list[float]:
+        """The same for any shares of the values, of which there must be some."""
+        places = np.array(shares) * (self.count - 1)
+        ranks = places.astype(np.int64)
+        low, high = self._at(ranks).astype(np.float64)
+        between = np.clip(low * (1 - (places - ranks)) + high * (places - ranks), low, high)
+        return [{0.0: self._least, 1.0: self._most}.get(share, value) for share, value in zip(shares, between.tolist())]
 
     def exact_median(self) -> Fraction:
         """A float would round that of large integers."""
