@@ -16,6 +16,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import zarr
 import zstandard
 from PIL import Image
 
@@ -322,3 +323,29 @@ def custom_source():
         "    def read(self, blocks, columns): return {'x': np.ones((10 * len(blocks), 500))}\n"
     )
     return "ff.from_source(__import__('zeros').Ones(600 * n))"
+
+
+@case()
+def zarr_beside_a_view():
+    zarr.create_array("a", data=np.ones((1000, 100, 100), "u1"), chunks=(100, 100, 100), shards=(200, 100, 100))
+    view = "np.broadcast_to(np.ones((1000, 1)), (1000, 4000))"
+    return f"ff.concat([ff.from_arrays(dict(x=zarr.open_array('a'), y={view}), lazy=True)] * 2 * n)"
+
+
+@case()
+def h5py_chunks():
+    with h5py.File("a", "w") as file:
+        file.create_dataset("x", data=np.ones((2000, 100, 100), "u1"), chunks=(16, 50, 50), compression=1)
+    return "ff.concat([ff.from_arrays(h5py.File('a'), lazy=True)] * n)"
+
+
+@case()
+def h5py_rows():
+    with h5py.File("a", "w") as file:
+        file["x"] = np.ones((2000, 100, 100), "u1")
+    return "ff.concat([ff.from_arrays(h5py.File('a'), lazy=True)] * n)"
+
+
+@case()
+def sliding_windows():
+    return "ff.from_arrays(np.lib.stride_tricks.sliding_window_view(np.ones((2000 * n + 511, 4)), 512, axis=0))"

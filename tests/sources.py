@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import zarr
 import zstandard
 from wire import write_examples
 
@@ -117,6 +118,25 @@ def _hdf5(folder, **options):
     return ff.read_hdf
 
 
+def _zarr(folder, **options):
+    for name, values in table(np.arange(ROWS)).items():
+        zarr.create_array(folder, name=name, data=values, **options)
+    return lambda folder: ff.from_arrays(zarr.open_group(folder, mode="r"), lazy=True)
+
+
+def _zarr_beside_a_view(folder):
+    zarr.create_array(folder, data=table(np.arange(ROWS))["x"], chunks=(70,), zarr_format=2)
+    ids = np.arange(ROWS)[::-1].copy()[::-1]
+    return lambda folder: ff.from_arrays({"id": ids, "x": zarr.open_array(folder, mode="r")}, lazy=True)
+
+
+def _mapped_arrow(folder):
+    rows = pa.concat_tables(pa.table(table(ids)) for ids in PARTS)
+    with pa.ipc.new_stream(folder / "a", rows.schema) as writer:
+        writer.write_table(rows, 100)
+    return lambda folder: ff.from_arrow(pa.ipc.open_stream(pa.memory_map(str(folder / "a"))).read_all())
+
+
 def _pandas_hdf5(folder, layout):
     for number, ids in enumerate(PARTS[1:]):
         pd.DataFrame({**table(ids), "note": "text"}).to_hdf(folder / f"{number}.h5", key="df", format=layout)
@@ -194,6 +214,9 @@ SOURCES = {
     "arrays": lambda _: lambda _: ff.from_arrays(table(np.arange(ROWS))),
     "pandas": lambda _: lambda _: ff.from_pandas(pd.DataFrame(table(np.arange(ROWS)))),
     "arrow": lambda _: lambda _: ff.from_arrow(pa.concat_tables(pa.table(table(ids)) for ids in PARTS)),
+    "arrow-mapped": _mapped_arrow,
+    "zarr-sharded": lambda folder: _zarr(folder, chunks=(100,), shards=(500,)),
+    "zarr-beside-a-view": _zarr_beside_a_view,
     "custom": lambda _: lambda _: ff.from_source(Counting()),
     "concat": _concat,
     "packed": _packed,

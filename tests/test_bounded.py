@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
 THREADS = 2
 MEASURE = """
     import json, re, warnings
-    import h5py, hdf5plugin, pandas, PIL.Image, pyarrow.compute, pyarrow.parquet, scipy.sparse, simplejpeg
+    import h5py, hdf5plugin, pandas, PIL.Image, pyarrow.compute, pyarrow.parquet, scipy.sparse, simplejpeg, zarr
     from feedframe.outputs.nests import bytes_in
 
     def mib(field):
@@ -29,7 +29,7 @@ MEASURE = """
     imported, peaks, largest, counts = mib("VmRSS"), [], 0, []
     with warnings.catch_warnings(record=True) as caught:
         for n in scales:
-            frame = eval(code, {"ff": ff, "np": np, "n": n, "many": lambda path: [path] * n})
+            frame = eval(code, {**globals(), "n": n, "many": lambda path: [path] * n})
             for shuffle in (False, True):
                 pad = {"ids": 0} if "ids" in frame.schema else None
                 loader = frame.batches(size, shuffle=shuffle, buffer=buffer << 20, threads=threads, pad=pad)

@@ -1,10 +1,13 @@
 """A frame of every kind of source, with an `id` that tells its rows apart. Each fills several windows."""
 
+import io
 from functools import cache
 
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import zarr
 
 import feedframe as ff
 from feedframe import col
@@ -45,6 +48,30 @@ class Uneven(ff.Source):
 def _table():
     ids = np.arange(50_000)
     return {"id": ids, "x": (ids / 2).astype("float32"), "text": [f"t{i % 10}" for i in range(len(ids))]}
+
+
+def _lazy(**chunk_rows):
+    ids = np.arange(30_000)
+    shapes = {"id": (), "v": (16,), "w": (12,)}
+
+    def stored(name):
+        values = np.add.outer(ids, np.zeros(shapes[name], "int64"))
+        return zarr.create_array({}, data=values, chunks=(chunk_rows[name], *shapes[name]))
+
+    return lambda: ff.from_arrays({"id": ids} | {name: stored(name) for name in chunk_rows}, lazy=True)
+
+
+def _unchunked(**options):
+    file = h5py.File(io.BytesIO(), "w")
+    file["id"] = np.arange(50_000)
+    return ff.from_arrays(file, **options)
+
+
+def _mapped():
+    table, sink = pa.table(_table()), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table, 1000)
+    return ff.from_arrow(pa.ipc.open_stream(sink.getvalue().to_pybytes()).read_all())
 
 
 def _read(read, name, **options):
@@ -133,6 +160,12 @@ FRAMES = {
     "memory-pandas": lambda: ff.from_pandas(pd.DataFrame(_table())),
     "memory-arrow": lambda: ff.from_arrow(pa.Table.from_batches(pa.table(_table()).to_batches(7001))),
     "memory-materialized": lambda: FRAMES["tfrecord-gzip"]().filter(col("id") % 9 > 0).materialize(),
+    "memory-arrow-mapped": _mapped,
+    "memory-view": lambda: ff.from_arrays({"id": np.arange(50_000)[::-1], "v": np.arange(100_000).reshape(2, -1).T}),
+    "memory-h5py": _unchunked,
+    "memory-h5py-lazy": lambda: _unchunked(lazy=True),
+    "zarr": _lazy(id=30_000, v=250),
+    "zarr-odd-chunks": _lazy(v=301, w=97),
     "custom": lambda: ff.from_source(Uneven()),
     "custom-runs": lambda: ff.from_source(Uneven(run=20)),
     "custom-lanes": lambda: ff.from_source(Uneven(run=90, lanes=3)),
@@ -147,6 +180,9 @@ FRAMES = {
 }
 # Too long to run, but only such a group has more than the least number of lanes.
 TABLES_ONLY = {"parquet-vast-group": _read(ff.read_parquet, "parquet-vast-group")}
+TABLES_ONLY["zarr-vast-chunks"] = lambda: ff.from_arrays(
+    zarr.create_array({}, shape=(20_001, 96, 96, 3), dtype="uint8", chunks=(5000, 24, 24, 1))
+)
 
 
 @cache

@@ -95,6 +95,10 @@ FRAMES = _cases("""
     pivoted(['n', 'x', 'v', 'items', 'm'], ['x']) ; pivoted(['n', 'x', 'v'], ['x'], seed=3, marginal_class=1)
     table.select(ff.fit.Fitted.load(RELEASED / 'fit-2.json')) ; fitted(ff.fit.standardize('v', per_position=False))
     fitted(ff.fit.fill(v * 2, per_position=True)) ; table.select(y=n.cast('datetime64[M]').cast('int64'))
+    fitted(ff.fit.quantile_scale('x', 0.25, 1)) ; fitted(ff.fit.quantile_scale('v', 0, 0.5, clip=True, skip=-1))
+    fitted(ff.fit.standardize('v', skip=[0, 2])) ; table.select(ff.fit.Fitted.load(RELEASED / 'fit-3.json'))
+    table.select(y=ff.fit.Fitted.load(RELEASED / 'fit-3.json').invert('scaled', 'v'))
+    table.select(y=ff.fit.Fitted.load(RELEASED / 'fit-3.json').apply('standard', ff.stack([v, v])))
     pivoted(['n', 'v', 'x'], ['v']) ; pivoted(['n', 'x', 'items'], ['x'])
 """)
 

@@ -50,12 +50,13 @@ class _Buffers:
 
     def read(self, runs: Runs, width: int) -> np.ndarray:
         """The bytes of the runs, whose items have this width."""
-        chunks, starts, counts = (each[runs.counts != 0] for each in runs)
+        chunks, starts, counts = runs if runs.counts.all() else (each[runs.counts != 0] for each in runs)
         if ((starts < 0) | (counts < 0) | ((starts + counts) * width > self._sizes[chunks])).any():
             raise DataError("The Arrow table is damaged: it points outside its buffers.")
-        touched, numbers = np.unique(chunks, return_inverse=True)
-        firsts = offsets_of(self._sizes[touched] // max(1, width))
-        return _native.gather_ranges(self._arrays[touched].tolist(), width, firsts[numbers] + starts, counts)
+        touched, firsts = np.zeros(len(self._sizes), bool), np.empty_like(self._sizes)
+        touched[chunks] = True
+        firsts[touched] = offsets_of(self._sizes[touched] // max(1, width))[:-1]
+        return _native.gather_ranges(self._arrays[touched].tolist(), width, firsts[chunks] + starts, counts)
 
     def numbers(self, runs: Runs, dtype: str) -> np.ndarray:
         return self.read(runs, np.dtype(dtype).itemsize).view(dtype).astype(np.int64, copy=False)
@@ -296,8 +297,15 @@ class Chunked(Deferred):
         chunks = np.searchsorted(self._first_rows, rows, "right") - 1
         return Runs.of_single(chunks, rows - self._first_rows[chunks])
 
+    def _longest_runs(self, rows: np.ndarray) -> Runs:
+        if not len(rows) or rows[-1] - rows[0] != len(rows) - 1 or (np.diff(rows) != 1).any():
+            return self._runs(rows)
+        low, high = np.searchsorted(self._first_rows, [rows[0], rows[-1]], "right")
+        firsts = np.append(rows[0], self._first_rows[low:high])
+        return self._runs(firsts)._replace(counts=np.diff(firsts, append=rows[-1] + 1))
+
     def take(self, rows: np.ndarray) -> Column:
-        taken = pa.chunked_array([self._root.take(self._runs(rows))])
+        taken = pa.chunked_array([self._root.take(self._longest_runs(rows))])
         return arrow.from_arrow(fields.member(taken, self._path), self.type)
 
     def _is_numbers(self) -> bool:

@@ -63,6 +63,10 @@ class Concat(BlockSource):
     def fingerprint(self) -> str:
         return digest([(plan.source.fingerprint(), plan.fingerprint()) for plan in self.plans])
 
+    def as_released(self) -> Concat:
+        plans = [Plan(plan.source.as_released(), plan.steps) for plan in self.plans]
+        return self if all(new.source is old.source for new, old in zip(plans, self.plans)) else Concat(plans)
+
     def cache_key(self) -> str | None:
         identities = [plan.cache_key() for plan in self.plans]
         return None if None in identities else digest(identities)

@@ -13,6 +13,7 @@ import numpy as np
 
 from feedframe.errors import SchemaError
 from feedframe.expr import Expr, col, lit, sparse, stack, where
+from feedframe.expr.positions import ending_in
 from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
 from feedframe.expr.tree import numbered
 
@@ -63,6 +64,8 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
             return x.clip(sides.get("<"), sides.get(">"))
         case "cast", [x]:
             return x.cast(options.get("unit", options["dtype"]))
+        case "ending_in", [x]:
+            return ending_in(x, options["shape"])
         case "reshape", [x]:
             return x.reshape(options["shape"])
         case "bucketize", [x]:

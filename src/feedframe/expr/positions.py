@@ -1,10 +1,12 @@
-"""Taking the tensors of a column apart into a column for each position, and back. They may be inside lists."""
+"""Taking the tensors of a column apart into a column for each position, and back.
+
+They may be inside lists, or be the last axes of a larger tensor, such as a window.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,25 +18,42 @@ from feedframe.expr.tree import Kernel, N
 from feedframe.schema import ColumnType, Dense, Sparse, depth_of, item_of, nested
 
 
+def _axes_before(type_: ColumnType, shape: tuple[int, ...]) -> tuple[int, ...]:
+    whole = item_of(type_).shape
+    if isinstance(type_, Sparse) or whole[len(whole) - len(shape) :] != shape:
+        raise SchemaError(f"{type_} does not have the shape that was fitted, {shape}, as its last axes.")
+    return whole[: len(whole) - len(shape)]
+
+
+def _bind_ending_in(type_: ColumnType, *, shape: tuple[int, ...]) -> tuple[ColumnType, Kernel]:
+    _axes_before(type_, shape)
+    return type_, lambda parts: parts
+
+
 def _bind_position(type_: ColumnType, *, shape: tuple[int, ...], index: int) -> tuple[ColumnType, Kernel]:
-    if isinstance(type_, Sparse) or item_of(type_).shape != shape:
-        raise SchemaError(f"{type_} does not have the shape that was fitted, {shape}.")
+    before = _axes_before(type_, shape)
 
     def kernel(parts: Parts) -> Parts:
         flat = casting.reshaped(parts, (math.prod(parts.shape),), [])
-        return replace(casting.take_items(flat, np.arange(index, flat.shape[0], math.prod(shape))), levels=parts.levels)
+        taken = casting.take_items(flat, np.arange(index, flat.shape[0], math.prod(shape)))
+        return casting.reshaped(taken, (parts.shape[0], *before), parts.levels)
 
-    return nested(Dense(item_of(type_).dtype), depth_of(type_)), kernel
+    return nested(Dense(item_of(type_).dtype, before), depth_of(type_)), kernel
 
 
 def _bind_joined(*types: ColumnType, shape: tuple[int, ...]) -> tuple[ColumnType, Kernel]:
     type_, stack = bind_stack(*types, dtype=None)
 
     def kernel(*operands: Parts) -> Parts:
-        parts = stack(*operands)
-        return casting.reshaped(parts, (parts.shape[0], *shape), parts.levels)
+        parts = stack(*(casting.reshaped(each, (math.prod(each.shape),), []) for each in operands))
+        return casting.reshaped(parts, (*operands[0].shape, *shape), operands[0].levels)
 
-    return nested(Dense(item_of(type_).dtype, shape), depth_of(type_)), kernel
+    return nested(Dense(item_of(type_).dtype, (*item_of(types[0]).shape, *shape)), depth_of(type_)), kernel
+
+
+def ending_in(tensors: N, shape: tuple[int, ...]) -> N:
+    """The same, but an error where broadcasting would make another shape fit."""
+    return tensors._call("ending_in", _bind_ending_in, shape=shape) if shape else tensors
 
 
 def positions(tensors: N, shape: tuple[int, ...]) -> list[N]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,10 @@ class FrameDataset(Dataset):
     def identity(self) -> dict[str, Any]:
         return {"data": self.plan.source.fingerprint(), "plan": self.plan.fingerprint()}
 
+    def as_released(self) -> Dataset:
+        source = self.plan.source.as_released()
+        return self if source is self.plan.source else _AsReleased(Plan(source, self.plan.steps))
+
     def _blocks(self, buffer: int, workers: Workers) -> str:
         if buffer not in self._digests:
             self._digests[buffer] = table_digest(prepare(self.plan, workers).block_table(block_size(buffer), workers))
@@ -60,6 +65,20 @@ class FrameDataset(Dataset):
     def resumed(self, state: Mapping[str, Any], position: Position, settings: Settings, workers: Workers) -> Dataset:
         check_blocks(state, lambda: self._blocks(settings.buffer, workers))
         return self
+
+
+class _AsReleased(FrameDataset):
+    """Its states keep the identity that it was resumed from, and so its order."""
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        return super().identity()
+
+    def identity(self) -> dict[str, Any]:
+        return self._identity
+
+    def progress(self, position: Position, settings: Settings, workers: Workers) -> dict[str, Any]:
+        return self._identity | super().progress(position, settings, workers)
 
 
 class FrameSequence(RowSequence):

@@ -230,7 +230,7 @@ class Loader:
         order = {"seed": settings.seed, "buffer": settings.buffer} if settings.shuffle else {}
         order |= {"seed": settings.seed} if self._plan.drawn else {}
         buckets = {} if settings.bucket_by is None else {"bucket_by": settings.bucket_by._digest}
-        return {**self._dataset.identity(), "shuffle": settings.shuffle, **order, **buckets}
+        return {**self._given.identity(), "shuffle": settings.shuffle, **order, **buckets}
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON data that is the same on every rank.
@@ -265,9 +265,13 @@ class Loader:
         >>> list(resumed)
         [{'x': array([3, 4, 5])}]
         """
-        position, asked = from_state(state, self._identity), self._tracker.asked
+        dataset, identity = self._given, self._identity
+        if isinstance(state, Mapping) and state.get("data") != identity["data"]:
+            released = dataset.as_released()
+            dataset, identity = released if self._settings.shuffle else dataset, identity | released.identity()
+        position, asked = from_state(state, identity), self._tracker.asked
         with Workers(self._settings.threads, self._tally.clock) as workers:
-            self._tracker.dataset = self._given.resumed(state, position, self._settings, workers)
+            self._tracker.dataset = dataset.resumed(state, position, self._settings, workers)
         self._tracker.restore(position)
         if asked is not None and asked >= position.epoch and wrappers.loads_late():
             self._tracker.set_epoch(asked)

@@ -56,6 +56,10 @@ class Dataset(ABC):
     def identity(self) -> dict[str, Any]:
         """The fingerprints that a state holds, as `data` and `plan`."""
 
+    def as_released(self) -> Dataset:
+        """The same rows, in the order and with the identity that states of the first release have."""
+        return self
+
     @abstractmethod
     def progress(self, position: Position, settings: Settings, workers: Workers) -> dict[str, Any]:
         """What a state holds besides the position, such as a digest of the `blocks` that a shuffled order rests on."""

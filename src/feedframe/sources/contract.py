@@ -101,6 +101,10 @@ class BlockSource(ABC):
         """Of a prepared source, one whose blocks may end anywhere after that many rows."""
         return self
 
+    def as_released(self) -> BlockSource:
+        """The same rows, in the order and with the fingerprint that states of the first release have."""
+        return self
+
     def cache_key(self) -> str | None:
         """Text that changes with anything that could change a value read; None if there is no such text."""
         return None
