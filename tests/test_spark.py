@@ -158,10 +158,10 @@ def test_assembled_vectors_are_one_sparse_column(spark, tmp_path):
         ff.read_parquet(path, schema={"v": ff.Sparse("float64", 9)}).collect()
 
 
-def test_arrow_raw_packed_and_zstd_run_on_the_executors(spark, tmp_path):
+def test_other_formats_and_derived_frames_run_on_the_executors(spark, tmp_path):
     from sources import ROWS, SOURCES
 
-    for name in ("arrow-file", "raw", "packed", "tfrecord-codecs"):
+    for name in ("arrow-file", "raw", "packed", "exploded", "windowed", "tfrecord-codecs"):
         (folder := tmp_path / name).mkdir()
         assert [row.id for row in SOURCES[name](folder)(folder).to_spark(spark).collect()] == list(range(ROWS))
     assert spark.read.format("tfrecord").load(f"{folder}/part-{{0..6}}").count() == ROWS

@@ -103,6 +103,22 @@ def _packed(name, **options):
     return make
 
 
+def _exploded(name):
+    def episodes(ids):
+        return [[16 * row + step for step in range(scatter(row, 5))] for row in ids.tolist()]
+
+    steps = ff.apply(episodes, "id", type=ff.Ragged("int64"), key="steps")
+    return lambda: FRAMES[name]().select(id=steps).explode("id")
+
+
+def _windowed(name, **options):
+    def make():
+        rows = FRAMES[name]().select("id", run=col("id") // 23).windows({"ids": ("id", -2, 3)}, by="run", **options)
+        return rows.select(id=col("id") + 3 * col("ids").get(0) + 5 * col("ids").get(4))
+
+    return make
+
+
 def _dna(name, method, **options):
     return lambda: getattr(DNARecordsReader(folder(name)), method)(**options).rename({"key": "id"})
 
@@ -173,6 +189,11 @@ FRAMES = {
     "packed": _packed("tfrecord-mixed", separator=0),
     "packed-whole": _packed("parquet-text", split=False),
     "memory-packed": _packed("memory-arrays"),
+    "exploded": _exploded("tfrecord-mixed"),
+    "memory-exploded": _exploded("memory-arrays"),
+    "windowed": _windowed("tfrecord-mixed", stride=2),
+    "windowed-repeat": _windowed("parquet-text", edge="repeat"),
+    "memory-windowed": _windowed("memory-arrays"),
     "dna-variants": _dna("dna-variants", "variant_wise"),
     "dna-variants-parquet": _dna("dna-variants", "variant_wise", chromosomes=[1, 3], format="parquet"),
     "dna-samples": _dna("dna-samples", "sample_wise", genome_wide=True),
