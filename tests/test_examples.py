@@ -55,3 +55,16 @@ def test_both_penalties_cut_the_sculpting_fivefold_and_keep_most_of_the_auc(tmp_
 def test_both_genomic_analyses_find_the_planted_variants(tmp_path):
     planted, model, scan = re.findall(r"\[.*\]", run_example("genomics.py", tmp_path / "plot.png"))
     assert planted == model == scan and (tmp_path / "plot.png").exists()
+
+
+def test_two_robots_have_equal_shares_and_one_scale(tmp_path):
+    output = run_example("action_chunks.py", tmp_path, tmp_path / "plot.png")
+    assert "images (64, 2, 48, 48, 3), actions (64, 8, 3)" in output
+    assert output.count("50% of rows, moves from -1.0 to 1.0") == 2
+
+
+def test_the_forecaster_beats_repeating_yesterday(tmp_path):
+    output = run_example("forecaster.py", tmp_path, tmp_path / "plot.png")
+    assert f"{20 * (2000 - 96 - 24 + 1):,} training windows" in output
+    error, yesterday = map(float, re.search(r"error (\S+); as yesterday (\S+)", output).groups())
+    assert error < 0.6 * yesterday
