@@ -15,6 +15,7 @@
 #include "gather.h"
 #include "json_decode.h"
 #include "json_survey.h"
+#include "keys.h"
 #include "lines.h"
 #include "narrowing.h"
 #include "packing.h"
@@ -352,6 +353,25 @@ void bind_rows(nb::module_& m) {
   });
 }
 
+using KeyArrays = std::tuple<std::vector<std::tuple<ByteArray, Int64Array, size_t>>, ByteArray, size_t>;
+
+Keys as_keys(const KeyArrays& arrays) {
+  auto& [columns, usable, rows] = arrays;
+  Keys keys{{}, view(usable), rows};
+  for (auto& [values, offsets, width] : columns) keys.columns.push_back({view(values), view(offsets), width});
+  return keys;
+}
+
+void bind_keys(nb::module_& m) {
+  m.def("index_keys", [](KeyArrays keys) {
+    auto [slots, repeated] = without_gil([&] { return index_keys(as_keys(keys)); });
+    return nb::make_tuple(to_numpy(std::move(slots)), repeated);
+  });
+  m.def("find_keys", [](Vector<const uint32_t> slots, KeyArrays held, KeyArrays wanted) {
+    return to_numpy(without_gil([&] { return find_keys(view(slots), as_keys(held), as_keys(wanted)); }));
+  });
+}
+
 void bind_file_system(nb::module_& m) {
   m.def("exchange_paths",
         [](nb::bytes first, nb::bytes second) { return exchange_paths(first.c_str(), second.c_str()); });
@@ -371,6 +391,7 @@ NB_MODULE(_native, m) {
   bind_lines(m);
   bind_json(m);
   bind_rows(m);
+  bind_keys(m);
   bind_encoders(m);
   bind_values(m);
   bind_file_system(m);

@@ -15,7 +15,8 @@ from numpy.typing import DTypeLike
 from feedframe import _native
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.parts import Parts, ranges, spread, text_buffers, to_parts
+from feedframe.columns.keys import KeyIndex
+from feedframe.columns.parts import Parts, spread, text_buffers, to_parts
 from feedframe.errors import SchemaError
 from feedframe.expr.tree import Kernel, Node, expect
 from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of, item_of, kind_of, nested, with_dtype
@@ -47,55 +48,30 @@ def bind_bucketize(type_: ColumnType, *, edges: np.ndarray, right: bool, exact: 
     return with_dtype(type_, "int64"), kernel
 
 
-def _finder(dtype: str, wanted: np.ndarray) -> Callable[[Parts], np.ndarray]:
-    """A function that gives each value's position in `wanted`, or -1. Its table is built once, here."""
+def _as_keys(wanted: np.ndarray, dtype: str) -> Parts:
+    """With a null for one that the dtype cannot hold, such as 2.5 among integers."""
     if dtype in TEXT:
-        return _text_finder(pa.array(constant(wanted.tolist(), "bytes").reshape(-1), pa.large_binary()))
-    fitting = {}
+        return to_parts(pa.array(constant(wanted.tolist(), "bytes").reshape(-1), pa.large_binary()), Dense("bytes"))
+    if kind_of(dtype) in "iu" and set(map(type, wanted)) == {int}:
+        with contextlib.suppress(OverflowError):
+            return Parts.of(wanted.astype(dtype))
+    values, fits = np.zeros(len(wanted), dtype), np.ones(len(wanted), bool)
     for position, value in enumerate(wanted):
         if isinstance(value, str | bytes) and kind_of(dtype) != "M":
             raise SchemaError(f"{value!r} is text, but the column holds {dtype}.")
         try:
-            fitting[position] = constant(value, dtype)
+            values[position] = constant(value, dtype)
         except SchemaError:
             if not isinstance(value, int | float) or kind_of(dtype) in "Mm":
                 raise
-            continue  # such as 2.5 among integers: it is never found
-    known = np.array(list(fitting.values()), dtype)
-    order = np.argsort(known, kind="stable")
-    known, positions = known[order], np.array(list(fitting), np.int64)[order]
-
-    def find(parts: Parts) -> np.ndarray:
-        if not len(known):
-            return np.full(parts.shape, -1)
-        places = np.searchsorted(known, parts.values).clip(max=len(known) - 1)
-        return np.where(known[places] == parts.values, positions[places], -1)
-
-    return find
+            fits[position] = False
+    return Parts.of(values, fits)
 
 
-def _text_finder(words: pa.Array) -> Callable[[Parts], np.ndarray]:
-    import pyarrow.compute as pc
-
-    def hashes(text: pa.Array) -> np.ndarray:
-        return _native.hash_buckets(*text_buffers(text), np.empty(0, np.uint8), 2**63)
-
-    # index_in builds its table on every call. Hashes narrow a large vocabulary to the words that can matter.
-    order = np.argsort(word_hashes := hashes(words), kind="stable")
-    word_hashes = word_hashes[order]
-
-    def find(parts: Parts) -> np.ndarray:
-        text, positions = parts.values.view(pa.large_binary()), np.arange(0)
-        if narrow := len(words) > len(text):
-            wanted = np.unique(hashes(text))
-            starts = np.searchsorted(word_hashes, wanted)
-            positions = order[ranges(starts, np.searchsorted(word_hashes, wanted, "right") - starts)]
-        found = to_parts(
-            pc.index_in(text, words.take(positions) if narrow else words).fill_null(-1), Dense("int32")
-        ).values
-        return np.append(positions, -1)[found] if narrow else found.astype(np.int64)
-
-    return find
+def _finder(dtype: str, wanted: np.ndarray) -> Callable[[Parts], np.ndarray]:
+    """A function that gives each value's position in `wanted`, or -1. Its table is built once, here."""
+    index = KeyIndex([_as_keys(wanted, dtype)])
+    return lambda parts: index.find([parts])
 
 
 def bind_is_in(type_: ColumnType, *, values: np.ndarray) -> tuple[ColumnType, Kernel]:
