@@ -21,6 +21,7 @@ __all__ = [
     "SchemaError",
     "Source",
     "Sparse",
+    "Transform",
     "apply",
     "col",
     "concat",
@@ -76,6 +77,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.frame import Frame
     from feedframe.order.blocks import Blocks
     from feedframe.schema import Dense, Ragged, Sparse
+    from feedframe.serving.transform import Transform
 else:
     _NAMES_IN = {
         "columns.ragged": "RaggedArray",
@@ -101,6 +103,7 @@ else:
         "frame": "Frame",
         "schema": "Dense Ragged Sparse",
         "order.blocks": "Blocks",
+        "serving.transform": "Transform",
     }
 
     def __getattr__(name: str) -> object:

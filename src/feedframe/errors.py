@@ -93,6 +93,8 @@ class Fault(NamedTuple):
 class BadRows(Exception):
     """Raised by code that sees only a chunk of rows. The plan, which knows their files, skips or reports them."""
 
+    inputs: Collection[str] = ()  # the columns that the failed part of an expression reads, where that is known
+
     def __init__(self, faults: Iterable[Fault], *, skippable: bool = True) -> None:
         self.faults = list(faults)
         self.skippable = skippable

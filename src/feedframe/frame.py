@@ -22,7 +22,7 @@ from feedframe.derived.explode import exploded
 from feedframe.derived.pack import Pack
 from feedframe.derived.windows import Edge, windowed
 from feedframe.errors import BadRows, DataError, Location, SchemaError, describe_fault, no_such_column
-from feedframe.execute import passes
+from feedframe.execute import joins, passes
 from feedframe.expr import Expr, as_expr, lit
 from feedframe.expr.names import column_names, first_repeated, holds_expressions
 from feedframe.expr.tree import Node, settled
@@ -33,6 +33,9 @@ from feedframe.outputs import spark as spark_output
 from feedframe.plan import Plan, hash_split
 from feedframe.plan.steps import Filter, Head, MapBatches, Project, Step, WithIndex, call_on_batch
 from feedframe.schema import AnyColumnType, Schema, as_schema, type_of, without_default
+from feedframe.serving import recipe
+from feedframe.serving.transform import Transform
+from feedframe.sources import in_memory
 from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
@@ -294,6 +297,38 @@ class Frame(Batchable):
             after = types_returned(call_on_batch(fn, columns, before, rows), rows, before)
         return self._then(MapBatches(self._plan.schema, fn, after, schema is not None))
 
+    def join(
+        self, other: Any, on: str | Expr | Iterable[str | Expr], *, how: joins.How, suffix: str = "_right"
+    ) -> Frame:
+        """With the columns of the row of `other` that has the same key. The rows keep this frame's order.
+
+        other: a frame, or a pandas, Polars or Arrow table or a dict of columns. It is read into memory now.
+        on: the key's columns, named alike in both. Numbers and times match by value; a null or NaN matches nothing.
+        how: "left" gives nulls to a row with no match, and "inner" drops it. A key that `other` repeats is an error.
+            "semi" keeps the rows that have a match and "anti" those that have none; neither adds columns.
+        suffix: ends the name of a column that this frame has too.
+
+        >>> users = {"user": [7, 8], "city": ["Oslo", "Lima"]}
+        >>> ff.from_arrays({"user": [8, 9, 7]}).join(users, on="user", how="left")
+        user   city
+        int64  str
+        8      Lima
+        9      null
+        7      Oslo
+        """
+        table = other._plan if isinstance(other, Frame) else Plan.of(in_memory.of_table(other))
+        return Frame(joins.joined(self._plan, table, on, how, suffix))
+
+    def transform(self) -> Transform:
+        """The steps that compute this frame's columns, without its data, to run on requests. See `Transform`.
+
+        Steps that choose rows are left out. A random draw or a row's number is an error.
+
+        >>> ff.read_csv("houses.csv").select(m2=ff.col("area") * 2).transform()({"area": 50})
+        {'m2': np.int64(100)}
+        """
+        return Transform(recipe.recipe_of(self._plan))
+
     # Choosing rows
 
     def filter(self, condition: Expr) -> Frame:
@@ -417,7 +452,8 @@ class Frame(Batchable):
         """
         self._plan.warn_of_fixed_draws()
         columns, rows = passes.gather(self._plan)
-        held = Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts))
+        computed = recipe.computed_columns(self._plan)
+        held = Frame._of(Memory(columns, self._plan.schema, rows, self._plan.split_salts, computed=computed))
         origins.inherit(held._plan, self._plan)
         return held
 

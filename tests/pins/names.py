@@ -8,7 +8,7 @@ import feedframe as ff
 import feedframe.dna
 import feedframe.spark
 
-_MADE_BY_US = ("Expr", "Frame", "Loader", "Mixture", "Pivots", "Source", "str")
+_MADE_BY_US = ("Expr", "Frame", "Loader", "Mixture", "Pivots", "Source", "Transform", "str")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
 
 

@@ -130,6 +130,10 @@ class Derived(BlockSource):
         """The stored blocks to a block, each of which may also read the start of the next."""
         return 1
 
+    def made_from(self, column: str) -> Sequence[str]:
+        """The inner columns whose values it holds."""
+        return [column]
+
     def inputs(self, columns: Sequence[str]) -> Sequence[str]:
         """The inner columns that these need, the deciding ones among them."""
         return self.deciding

@@ -180,11 +180,11 @@ class Windows(Gathering):
         row_bytes = int(stored or self.weigh(stored, np.array(1), stored))
         return min(_MOST_GROUP, 2 * (self.span - 1) * row_bytes // size + 1)
 
+    def made_from(self, column: str) -> Sequence[str]:
+        return [] if column in self.valid else self.reaches[column].inputs if column in self.reaches else [column]
+
     def _held(self, columns: Sequence[str]) -> list[str]:
-        needs = (
-            self.reaches[name].inputs if name in self.reaches else [name] for name in columns if name not in self.valid
-        )
-        return list(dict.fromkeys(name for names in needs for name in names))
+        return list(dict.fromkeys(name for column in columns for name in self.made_from(column)))
 
     def inputs(self, columns: Sequence[str]) -> Sequence[str]:
         return list(dict.fromkeys([*self.deciding, *self._held(columns)]))

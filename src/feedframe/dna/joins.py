@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.columns.parts import Level, Parts, offsets_of, ranges
+from feedframe.columns.parts import Level, Parts, offsets_of, ranges, simplest
 from feedframe.errors import DataError, SchemaError
-from feedframe.execute.lookup import Lookup
+from feedframe.execute import passes
 from feedframe.expr import Expr, col
 from feedframe.expr.tables import rows_of
 from feedframe.expr.tree import Kernel
-from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
+from feedframe.formats.arrays import from_arrays
 from feedframe.frame import Frame
 from feedframe.schema import ColumnType, Sparse
+from feedframe.sources import in_memory
 
 
 def bind_genome(*types: Sparse, starts: list[int], size: int) -> tuple[ColumnType, Kernel]:
@@ -41,13 +42,16 @@ def by_key(table: Frame, on: str, wanted: list[Any]) -> dict[str, Expr]:
     """Each other column of `table`, for the record whose key is k, from the row in which `on` is wanted[k]."""
     if len(set(wanted)) < len(wanted):
         raise DataError('Some samples have the same id. Give the table their keys, and pass on="key".')
-    lookup = Lookup(table._plan, on)
-    picks = lookup.rows_for(wanted)
-    if picks.null_count == len(picks):
+    ids = from_arrays({on: [each.decode() if isinstance(each, bytes) else str(each) for each in wanted]})
+    table = table.assign({on: table[on].cast("str")}).materialize()
+    rows = ids.join(table, on, how="left").drop(on)
+    if not ids.join(table, on, how="semi").count():
         raise DataError(
             f"Column {on!r} has none of the samples, which are {wanted[:3]} and so on. Name the column of ids with on=."
         )
-    return {name: rows_of(column, table.schema[name], col("key")) for name, column in lookup.take(picks).items()}
+    # Held by key, and so with no search for each record. Saved states rest on that form.
+    columns = {name: simplest(column, rows.schema[name]) for name, column in passes.gather(rows._plan)[0].items()}
+    return {name: rows_of(column, rows.schema[name], col("key")) for name, column in columns.items()}
 
 
 def as_frame(table: Any) -> Frame:
@@ -55,4 +59,4 @@ def as_frame(table: Any) -> Frame:
         return table
     if isinstance(table, str):
         raise SchemaError("phenotypes is a table, such as ff.read_csv(path) or a pandas DataFrame.")
-    return (from_pandas if hasattr(table, "iloc") else from_arrays if isinstance(table, dict) else from_arrow)(table)
+    return Frame._of(in_memory.of_table(table))

@@ -5,44 +5,84 @@ Reading one makes the public calls again, with their checks, so a file can do no
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import datetime
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from feedframe.columns.arrow import check_nesting
 from feedframe.errors import SchemaError
 from feedframe.expr import Expr, col, lit, sparse, stack, where
+from feedframe.expr.joining import Table, joined_row, joined_value
 from feedframe.expr.positions import ending_in
 from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
-from feedframe.expr.tree import numbered
+from feedframe.expr.tree import Node, walk
+from feedframe.schema import ColumnType, Dense, Schema, Sparse, depth_of, item_of, nested
 
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 def to_json(expression: Expr) -> list[dict[str, Any]]:
-    try:
-        calls = [
-            {
-                "call": node._name,
-                "operands": operands,
-                "options": {key: _encode(value) for key, value in node._options.items()},
-            }
-            for node, operands in numbered(expression)
-        ]
-        if from_json(calls)._identity == expression._identity:
-            return calls
-    except (TypeError, ValueError):
-        pass
-    raise SchemaError(f"{expression} cannot be saved with a fit. Make it a column with assign, and fit on that.")
+    return all_to_json([expression], "cannot be saved with a fit. Make it a column with assign, and fit on that.")[0]
 
 
 def from_json(calls: list[dict[str, Any]]) -> Expr:
+    return all_from_json(calls)[-1]
+
+
+def all_to_json(roots: Sequence[Node], refusal: str) -> tuple[list[dict[str, Any]], list[int]]:
+    """The calls, of which those that are shared come once, and the number of each root. Each is read back first."""
+    calls: list[dict[str, Any]] = []
+    numbers: dict[str, int] = {}
+    built: list[Expr] = []
+    for node in (node for root in roots for node in walk(root) if node._identity not in numbers):
+        with contextlib.suppress(TypeError, ValueError):
+            options = {"column": node._options["column"]} if node._name == "joined_value" else node._options
+            operands = [numbers[operand._identity] for operand in node._operands]
+            calls.append(
+                {"call": node._name, "operands": operands, "options": {k: _encode(v) for k, v in options.items()}}
+            )
+            if (again := _read(calls[-1], built))._identity == node._identity:
+                numbers[node._identity] = len(built)
+                built.append(again)
+                continue
+        raise SchemaError(f"{node} {refusal}")
+    return calls, [numbers[root._identity] for root in roots]
+
+
+def all_from_json(calls: list[dict[str, Any]]) -> list[Expr]:
     built: list[Expr] = []
     for call in calls:
-        options = {key: _decode(value) for key, value in call["options"].items()}
-        built.append(_call(call["call"], [built[number] for number in call["operands"]], options))
-    return built[-1]
+        built.append(_read(call, built))
+    return built
+
+
+def schema_to_json(schema: Schema) -> dict[str, Any]:
+    def spelled(type_: ColumnType) -> dict[str, Any]:
+        if isinstance(type_, Sparse):
+            return {"dtype": type_.dtype, "size": type_.size}
+        item, default = item_of(type_), _encode(getattr(type_, "default", None))
+        return {"dtype": item.dtype, "shape": list(item.shape), "lists": depth_of(type_), "default": default}
+
+    return {name: spelled(type_) for name, type_ in schema.items()}
+
+
+def schema_from_json(content: Any) -> dict[str, ColumnType]:
+    def read(each: Any) -> ColumnType:
+        if "size" in each:
+            return Sparse(**each)
+        return nested(Dense(each["dtype"], each["shape"], _decode(each["default"])), check_nesting(each["lists"]))
+
+    return {name: read(each) for name, each in content.items()}
+
+
+def _read(call: dict[str, Any], built: Sequence[Expr]) -> Expr:
+    options = {key: _decode(value) for key, value in call["options"].items()}
+    return _call(call["call"], [built[number] for number in call["operands"]], options)
 
 
 def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
@@ -51,6 +91,10 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
             return col(**options)
         case "lit", []:
             return lit(**options)
+        case "joined_row", _:
+            return joined_row(operands, **options)
+        case "joined_value", [row]:
+            return joined_value(row, row._options["table"], **options)
         case "where", _:
             return where(*operands)
         case "stack", _:
@@ -94,6 +138,8 @@ def _encode(value: Any) -> Any:
         return ["tuple", *map(_encode, value)]
     if isinstance(value, TokenizerCopy):
         return ["tokenizer", value.json, value.splits_special_tokens]
+    if isinstance(value, Table):
+        return ["table", value.on, schema_to_json(value.schema), base64.b64encode(value.to_ipc()).decode()]
     if isinstance(value, bytes):
         return ["bytes", value.hex()]
     if isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value)):
@@ -114,6 +160,8 @@ def _decode(value: Any) -> Any:
             return tuple(map(_decode, items))
         case ["tokenizer", str(text), bool(splits_special_tokens)]:
             return copy_from_json(text, splits_special_tokens)
+        case ["table", on, schema, text]:
+            return Table.from_ipc(base64.b64decode(text), schema_from_json(schema), on)
         case ["bytes", digits]:
             return bytes.fromhex(digits)
         case ["float" | "complex" as kind, text]:

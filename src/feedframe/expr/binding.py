@@ -57,7 +57,7 @@ def footprint(expressions: Sequence[Bound]) -> tuple[int, int]:
     """Of their largest steps: the bytes that any row takes, and the bytes made of each one stored."""
     fixed, growth = 0, 1
     for node in (node for bound in expressions for node in bound.nodes.values() if node.kernel):
-        fixed, item = max(fixed, fixed_bytes(node.type)), item_of(node.type)
+        fixed, item = max(fixed, fixed_bytes(node.type), getattr(node.kernel, "row_bytes", 0)), item_of(node.type)
         if hasattr(node.binder, "inflates") and (depth_of(node.type) or item.dtype in TEXT):
             growth = max(growth, _MOST_INFLATION)
         elif depth_of(node.type) and item.shape:  # as one-hot vectors are, each from as little as a byte

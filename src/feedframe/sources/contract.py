@@ -30,6 +30,7 @@ class Traits:
     calls_user: bool = False  # a user's function computes its columns
     has_episodes: bool = False  # its rows are the items of other rows, which are read whole
     drawn: frozenset[str] = frozenset()  # its columns that depend on a random draw
+    computed: frozenset[str] = frozenset()  # those that a plan computed before they were held in memory
     split_salts: tuple[str | None, ...] = ()  # of the splits that made these rows
     rows_in_memory: int | None = None  # None if they are stored elsewhere
 

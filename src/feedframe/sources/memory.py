@@ -29,11 +29,12 @@ class Memory(RandomAccessSource):
         *,
         arrow_fields: Sequence[pa.Field] = (),
         unsampled: Collection[str] = (),
+        computed: frozenset[str] = frozenset(),
     ) -> None:
         """`arrow_fields` are those that the columns came from. The fingerprint leaves out the `unsampled` columns."""
         self.columns, self.schema, self.count = columns, schema, rows
         self.arrow_fields, self._unsampled = arrow_fields, unsampled
-        self.traits = Traits(split_salts=split_salts, rows_in_memory=rows)
+        self.traits = Traits(split_salts=split_salts, rows_in_memory=rows, computed=computed)
 
     def __repr__(self) -> str:
         return f"memory({self.count:,} rows)"
