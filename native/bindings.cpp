@@ -13,6 +13,8 @@
 #include "fingerprint.h"
 #include "framing.h"
 #include "gather.h"
+#include "jpeg_decode.h"
+#include "jpeg_header.h"
 #include "json_decode.h"
 #include "json_survey.h"
 #include "keys.h"
@@ -199,10 +201,47 @@ void bind_values(nb::module_& m) {
     return to_python(without_gil(
         [&] { return decode_tensors(view(text), view(offsets), view(valid), as<TensorType>(type), most_bytes); }));
   });
-  m.def("resize_image", [](Image<const uint8_t> pixels, Image<uint8_t> out, bool portable) {
+}
+
+// Of an array whose last three axes are an image.
+template <class Array>
+Target as_target(const Array& out, size_t number, bool flip, bool channels_first) {
+  const size_t axis = out.ndim() - 3, a = out.shape(axis), b = out.shape(axis + 1), c = out.shape(axis + 2);
+  std::span<uint8_t> pixels(out.data() + number * a * b * c, a * b * c);
+  return channels_first ? Target{pixels, {b, c}, a, flip, true} : Target{pixels, {a, b}, c, flip, false};
+}
+
+void bind_images(nb::module_& m) {
+  m.def("resize_image", [](Image<const uint8_t> pixels, std::tuple<double, double, double, double> box, bool flip,
+                           Image<uint8_t> out, bool channels_first, bool portable) {
     nb::gil_scoped_release release;
-    resize_image({pixels.data(), pixels.size()}, {pixels.shape(0), pixels.shape(1)}, {out.data(), out.size()},
-                 {out.shape(0), out.shape(1)}, out.shape(2), portable);
+    resize_image({pixels.data(), pixels.size()}, {pixels.shape(0), pixels.shape(1)}, as<Box>(box),
+                 as_target(out, 0, flip, channels_first), portable);
+  });
+  m.def("jpeg_headers", [](ByteArray text, Int64Array offsets) {
+    return to_numpy(without_gil([&] {
+      Buffer<int64_t> found;
+      for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+        jpeg::Header header = jpeg::read_header(slice(view(text), offsets(i), offsets(i + 1)));
+        found.push(header.size.height), found.push(header.size.width), found.push(header.has_metadata);
+      }
+      return found;
+    }));
+  });
+  m.def("decode_jpegs", [](ByteArray text, nb::ndarray<const int64_t, nb::shape<-1, 8>, nb::device::cpu> table,
+                           nb::ndarray<uint8_t, nb::ndim<4>, nb::c_contig, nb::device::cpu> out, bool channels_first) {
+    return to_numpy(without_gil([&] {
+      std::vector<jpeg::Request> requests;
+      for (size_t i = 0; i < table.shape(0); ++i) {
+        auto at = [&](size_t column) { return static_cast<size_t>(table(i, column)); };
+        if (at(7) >= out.shape(0)) throw std::out_of_range("an image has no place");
+        Target target = as_target(out, at(7), at(6), channels_first);
+        if (target.channels != 1 && target.channels != 3 && target.channels != 4)
+          throw std::invalid_argument("an image has 1, 3 or 4 channels");
+        requests.push_back({slice(view(text), at(0), at(1)), at(2), at(3), at(4), at(5), target});
+      }
+      return jpeg::decode(requests);
+    }));
   });
 }
 
@@ -394,5 +433,6 @@ NB_MODULE(_native, m) {
   bind_keys(m);
   bind_encoders(m);
   bind_values(m);
+  bind_images(m);
   bind_file_system(m);
 }

@@ -7,22 +7,23 @@ namespace {
 
 using Pixel = float __attribute__((vector_size(16)));
 
-// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[firsts[i] + k].
+// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[offset + firsts[i] + k].
 struct Filter {
-  size_t taps = 0;
+  size_t offset, extent, taps;
   std::vector<size_t> firsts;
   std::vector<float> weights;
 
-  Filter(size_t from, size_t to) {
-    const double scale = static_cast<double>(from) / to, reach = std::max(scale, 1.0);
-    taps = std::min<size_t>(from, std::ceil(2 * reach));
+  Filter(double start, double length, size_t to, bool backwards) : offset(start), firsts(to) {
+    extent = std::ceil(start + length) - offset;
+    const double scale = length / to, reach = std::max(scale, 1.0);
+    taps = std::min<size_t>(extent, std::ceil(2 * reach));
+    weights.resize(to * taps);
     for (size_t i = 0; i < to; ++i) {
-      double centre = (i + 0.5) * scale, sum = 0;
-      size_t first = std::clamp<double>(std::floor(centre - reach + 0.5), 0, from - taps);
+      double centre = start - offset + ((backwards ? to - 1 - i : i) + 0.5) * scale, sum = 0;
+      size_t first = firsts[i] = std::clamp<double>(std::floor(centre - reach + 0.5), 0, extent - taps);
       auto weight = [&](size_t k) { return std::max(0.0, 1 - std::abs(first + k + 0.5 - centre) / reach); };
       for (size_t k = 0; k < taps; ++k) sum += weight(k);
-      for (size_t k = 0; k < taps; ++k) weights.push_back(weight(k) / sum);
-      firsts.push_back(first);
+      for (size_t k = 0; k < taps; ++k) weights[i * taps + k] = weight(k) / sum;
     }
   }
 };
@@ -47,17 +48,44 @@ void blend_pixels(const Filter& across, const float* __restrict row, size_t chan
 constexpr decltype(&blend_pixels<0>) kBlenders[] = {blend_pixels<0>, blend_pixels<1>, blend_pixels<2>, blend_pixels<3>,
                                                     blend_pixels<4>, blend_pixels<5>, blend_pixels<6>};
 
+template <size_t kChannels>
+[[gnu::always_inline]] inline void split_channels(const uint8_t* __restrict row, Size size, uint8_t* __restrict out) {
+  for (size_t channel = 0; channel < kChannels; ++channel, out += size.height * size.width) {
+    for (size_t x = 0; x < size.width; ++x) out[x] = row[x * kChannels + channel];
+  }
+}
+
+[[gnu::always_inline]] inline void put_row(const uint8_t* row, size_t y, const Target& target) {
+  const size_t width = target.size.width, channels = target.channels;
+  if (!target.channels_first || channels == 1) {
+    std::copy_n(row, width * channels, &target.pixels[y * width * channels]);
+  } else if (channels == 3) {
+    split_channels<3>(row, target.size, &target.pixels[y * width]);
+  } else {
+    split_channels<4>(row, target.size, &target.pixels[y * width]);
+  }
+}
+
 // Rows are blended first, since that pass is over adjacent bytes and vectorizes.
-[[gnu::always_inline]] inline void resize_rows(const uint8_t* pixels, Size from, uint8_t* __restrict out, Size to,
-                                               size_t channels) {
-  const Filter down(from.height, to.height), across(from.width, to.width);
+[[gnu::always_inline]] inline void resize_rows(const uint8_t* pixels, Size from, Box box, const Target& target) {
+  const Size to = target.size;
+  const size_t channels = target.channels, stride = from.width * channels;
+  pixels += size_t(box.top) * stride + size_t(box.left) * channels;
+  if (box.height == to.height && box.width == to.width && box.top == size_t(box.top) && box.left == size_t(box.left) &&
+      !target.flip) {
+    for (size_t y = 0; y < to.height; ++y) put_row(pixels + y * stride, y, target);
+    return;
+  }
+  const Filter down(box.top, box.height, to.height, false), across(box.left, box.width, to.width, target.flip);
   const auto blend_across = kBlenders[across.taps < std::size(kBlenders) ? across.taps : 0];
-  const size_t row_size = from.width * channels, out_size = to.width * channels;
+  const size_t row_size = across.extent * channels, out_size = to.width * channels;
   std::vector<float> blended_row(row_size + 4), resized_row(out_size + 4);  // a Pixel may reach past the last channel
+  std::vector<uint8_t> rounded_row(out_size);
   float* __restrict blended = blended_row.data(), * __restrict resized = resized_row.data();
-  for (size_t y = 0; y < to.height; ++y, out += out_size) {
+  uint8_t* __restrict rounded = rounded_row.data();
+  for (size_t y = 0; y < to.height; ++y) {
     for (size_t k = 0; k < down.taps; ++k) {
-      const uint8_t* __restrict row = pixels + (down.firsts[y] + k) * row_size;
+      const uint8_t* __restrict row = pixels + (down.firsts[y] + k) * stride;
       const float weight = down.weights[y * down.taps + k];
       if (k == 0) {
         for (size_t i = 0; i < row_size; ++i) blended[i] = weight * row[i];
@@ -66,28 +94,33 @@ constexpr decltype(&blend_pixels<0>) kBlenders[] = {blend_pixels<0>, blend_pixel
       }
     }
     blend_across(across, blended, channels, resized);
-    for (size_t i = 0; i < out_size; ++i) out[i] = std::min(static_cast<int>(resized[i] + 0.5f), 255);
+    for (size_t i = 0; i < out_size; ++i) rounded[i] = std::min(static_cast<int>(resized[i] + 0.5f), 255);
+    put_row(rounded, y, target);
   }
 }
 
 #if defined(__x86_64__)
-[[gnu::target("avx2")]] void resize_avx2(const uint8_t* pixels, Size from, uint8_t* out, Size to, size_t channels) {
-  resize_rows(pixels, from, out, to, channels);
+[[gnu::target("avx2")]] void resize_avx2(const uint8_t* pixels, Size from, Box box, const Target& target) {
+  resize_rows(pixels, from, box, target);
 }
 #endif
 
 }  // namespace
 
-void resize_image(Bytes pixels, Size from, std::span<uint8_t> out, Size to, size_t channels,
-                  [[maybe_unused]] bool portable) {
-  if (channels < 1 || channels > 4 || pixels.empty() || out.empty() ||
-      pixels.size() != from.height * from.width * channels || out.size() != to.height * to.width * channels) {
+void resize_image(Bytes pixels, Size from, Box box, const Target& target, [[maybe_unused]] bool portable) {
+  const size_t channels = target.channels;
+  if ((channels != 1 && channels != 3 && channels != 4) || pixels.size() != from.height * from.width * channels ||
+      target.pixels.empty() || target.pixels.size() != target.size.height * target.size.width * channels) {
     throw std::invalid_argument("an image does not have its stated size");
   }
+  if (!(box.top >= 0 && box.left >= 0 && box.height >= 0.125 && box.width >= 0.125 &&
+        box.top + box.height <= from.height && box.left + box.width <= from.width)) {
+    throw std::invalid_argument("a box lies outside its image");
+  }
 #if defined(__x86_64__)
-  if (!portable && __builtin_cpu_supports("avx2")) return resize_avx2(pixels.data(), from, out.data(), to, channels);
+  if (!portable && __builtin_cpu_supports("avx2")) return resize_avx2(pixels.data(), from, box, target);
 #endif
-  resize_rows(pixels.data(), from, out.data(), to, channels);
+  resize_rows(pixels.data(), from, box, target);
 }
 
 }  // namespace feedframe
