@@ -18,7 +18,7 @@ from wire import write_examples
 
 import feedframe as ff
 from feedframe import col
-from feedframe.expr import images
+from feedframe.expr.images import single as images
 
 pytestmark = pytest.mark.filterwarnings("ignore:Each batch draws on", "ignore:There are no rows")
 

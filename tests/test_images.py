@@ -45,8 +45,8 @@ def test_every_kind_of_image_fits_one_batch():
 def test_the_resize_is_pillows_bilinear_on_every_cpu(sizes, channels):
     pixels = np.random.default_rng(0).integers(0, 256, (*sizes[:2], channels), "u1")
     fast, portable = np.empty((2, *sizes[2:], channels), "u1")
-    _native.resize_image(pixels, fast, False)
-    _native.resize_image(pixels, portable, True)
+    _native.resize_image(pixels, (0, 0, *sizes[:2]), False, fast, False, False)
+    _native.resize_image(pixels, (0, 0, *sizes[:2]), False, portable, False, True)
     expected = Image.fromarray(pixels if channels == 3 else pixels[..., 0]).resize(sizes[:1:-1], Image.BILINEAR)
     assert (fast == portable).all() and difference(fast, expected).max() <= 1
 

@@ -114,6 +114,8 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
             return x.reshape(options["shape"])
         case "bucketize", [x]:
             return x.bucketize(options["edges"] if options["exact"] else list(options["edges"]), right=options["right"])
+        case "decode_image", [x, *given]:
+            return x.decode_image(**dict(zip(options.pop("given", ()), given)), **options)
         case _, [left, right] if "symbol" in options:
             return left._operator(name, right)
         case _, [x] if name.startswith("str."):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.shapes import OpenShape, as_open_shape
 from feedframe.expr.times import bind_cast_to_unit
 from feedframe.expr.tree import Kernel, Node, expect, learns_from_rows
-from feedframe.schema import TEXT, ColumnType, Dense, depth_of, dtype_name, kind_of, nested, other_unit
+from feedframe.schema import TEXT, ColumnType, Dense, depth_of, dtype_name, item_of, kind_of, nested, other_unit
 
 Shape = tuple[int, ...]  # -1 where the size varies
 
@@ -39,6 +40,42 @@ def tensor_type(encoded: ColumnType, dtype: str, shape: Shape) -> ColumnType:
         raise SchemaError(f"this needs one string in each row, or a list of them, not {encoded}.")
     depth = list_depth(shape)
     return nested(Dense(dtype, shape[depth:]), depth_of(encoded) + depth)
+
+
+def outer_shape(type_: ColumnType) -> Shape:
+    """A row's lists, and then the axes of their items."""
+    return (-1,) * depth_of(type_) + item_of(type_).shape
+
+
+def as_lists(parts: Parts, keep: int = 0) -> Parts:
+    """The items' axes, but for the last `keep`, as further levels of lists."""
+    sizes, levels = parts.shape[: len(parts.shape) - keep], list(parts.levels)
+    for axis in range(1, len(sizes)):
+        levels.append(Level(np.arange(math.prod(sizes[:axis]) + 1) * sizes[axis]))
+    return casting.reshaped(parts, (math.prod(sizes), *parts.shape[len(sizes) :]), levels)
+
+
+def for_each_string(encoded: ColumnType, dtype: str, shape: Shape, kernel: Kernel) -> tuple[ColumnType, Kernel]:
+    """Lets a kernel that makes a tensor of each string take tensors of strings too, which it sees as lists.
+
+    Their axes come back as axes, unless the results vary in size.
+    """
+    axes, depth = expect(encoded, "S", "bytes").shape, depth_of(encoded)
+    if not axes:
+        return tensor_type(encoded, dtype, shape), kernel
+
+    def over_tensors(strings: Parts, *others: Any) -> Parts:
+        parts = kernel(as_lists(strings), *others)
+        if -1 in shape:
+            return parts
+        levels = parts.levels[:depth]
+        return casting.reshaped(
+            parts, (int(levels[-1].offsets[-1]) if depth else strings.shape[0], *axes, *shape), levels
+        )
+
+    if -1 in shape:
+        return tensor_type(nested(Dense("bytes"), depth + len(axes)), dtype, shape), over_tensors
+    return nested(Dense(dtype, (*axes, *shape)), depth), over_tensors
 
 
 def refuse_strings(strings: Parts, problems: dict[Any, str]) -> None:

@@ -16,8 +16,8 @@ from feedframe.columns.rows import empty
 from feedframe.columns.sizes import Sizes
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Fault, Location, SchemaError, warn
-from feedframe.expr import col
-from feedframe.expr.images import Mode
+from feedframe.expr import Expr, col
+from feedframe.expr.images import Crop, Flip, Mode
 from feedframe.frame import Frame
 from feedframe.io.files import File, TemporaryError, describe_files, fingerprint_files, identify_files
 from feedframe.io.paths import SIDECARS, Paths, find_files
@@ -146,6 +146,9 @@ def read_images(
     *,
     size: int | Sequence[int] | None = None,
     mode: Mode = "RGB",
+    crop: Expr | Crop | None = None,
+    flip: Expr | Flip = False,
+    channels_first: bool = False,
     page: int | None = None,
     exif: bool = True,
     label_level: int | None = None,
@@ -155,7 +158,8 @@ def read_images(
     """A row for each image, with its `path`, its pixels as `image` and its folder's name as `label`.
 
     paths: a file, a folder, a glob, `name@10`, a URL or a list of these. Finding no file is an error.
-    size, mode, page, exif: as in `Expr.decode_image`. The format is told by content.
+    size, mode, crop, flip, channels_first, page, exif: as in `Expr.decode_image`. The format is told by content. An
+        expression for `crop` or `flip` may use the columns `path`, `label` and `bytes`, which is the file.
     label_level: which folder gives the label: 1 is the image's own, and 2 the one above, as in `cat/images/a.png`.
         By default 1, with a warning if that seems wrong.
     on_error: "skip" leaves out files that cannot be decoded, and reports them.
@@ -165,7 +169,9 @@ def read_images(
     >>> batch["image"].shape, batch["label"].tolist()
     ((2, 32, 48, 3), ['cat', 'dog'])
     """
-    image = col("bytes").decode_image(size, mode, page=page, exif=exif)
+    image = col("bytes").decode_image(
+        size, mode, crop=crop, flip=flip, channels_first=channels_first, page=page, exif=exif
+    )
     if label_level is not None:
         label_level = check_integer("label_level", label_level, 1, 1 << 16)
     files = find_files(paths, storage_options, ignore=_NOT_IMAGES, keep_notes=skips_bad_rows(on_error))

@@ -14,7 +14,9 @@ from feedframe import limits
 from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, offsets_of, text_array
 from feedframe.errors import BadRows, reason_of
-from feedframe.expr import images, tensors
+from feedframe.expr import tensors
+from feedframe.expr.images.many import each_image, join_images
+from feedframe.expr.images.single import open_image
 from feedframe.expr.tree import Kernel, inflates
 from feedframe.extras import require
 from feedframe.schema import ColumnType, Dense, item_of, nested, with_dtype
@@ -116,7 +118,7 @@ def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[
     mode = "RGBA" if dtype == "float32" else {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}.get(shape[-1])
 
     def pixels(_: int, data: bytes) -> np.ndarray:
-        image = images.open_image(data)
+        image = open_image(data)
         if image.mode.startswith("I"):
             grey = np.asarray(image, np.uint16)
             alpha = np.where(grey == image.info.get("transparency", -1), np.uint16(0), np.uint16(0xFFFF))
@@ -129,7 +131,7 @@ def bind_image(type_: ColumnType, *, dtype: str, shape: tensors.Shape) -> tuple[
         return _eight_bits(image, mode) * np.uint16(257)
 
     def kernel(strings: Parts) -> Parts:
-        return images.join_images(strings, images.each_image(strings, pixels), dtype, shape)
+        return join_images(strings, each_image(strings, pixels), dtype, shape)
 
     return tensors.tensor_type(type_, dtype, shape), kernel
 
