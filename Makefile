@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 
 FUZZ_CXX ?= clang++
 FUZZ_LIMIT ?= -max_total_time=600
-FUZZ_TARGETS := framing example sequence tensor csv json
+FUZZ_TARGETS := framing example sequence jpeg tensor csv json
 
 .PHONY: demo test lint bench fuzz packages gpu
 
@@ -41,7 +41,7 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 fuzz-%: build/fuzz/parsers
 	FUZZ_TARGET=$* $< $(FUZZ_LIMIT) -verbosity=0 -print_final_stats=1 -timeout=10 -artifact_prefix=build/fuzz/ build/fuzz/$*
 
-build/fuzz/parsers: fuzz/parsers.cpp $(wildcard native/*.cpp native/*.h) | $(VENV)/.built
+build/fuzz/parsers: fuzz/parsers.cpp $(wildcard fuzz/*.h native/*.cpp native/*.h) | $(VENV)/.built
 	$(BIN)/python fuzz/seeds.py build/fuzz
 	$(FUZZ_CXX) -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-DFEEDFRAME_EXACT_MEMORY -o $@ $< $(filter-out native/bindings.cpp,$(wildcard native/*.cpp))

@@ -14,6 +14,7 @@
 #include "../native/survey.h"
 #include "../native/tensor.h"
 #include "../native/wire.h"
+#include "jpeg.h"
 
 using namespace feedframe;
 
@@ -248,6 +249,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } else if (target == "example" || target == "sequence") {
     varints(input);
     examples(input, target == "sequence");
+  } else if (target == "jpeg") {
+    require(jpeg_box_agrees(input), "a box has the pixels of the whole image");
   } else if (target == "tensor") {
     tensor(input);
   } else if (target == "json") {

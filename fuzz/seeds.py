@@ -11,6 +11,7 @@ SEEDS = {
     "framing": [wire.framed([b"", b"abc"])],
     "example": [wire.example(EXAMPLE), wire.example({"n": 300})],
     "sequence": [wire.sequence_example(EXAMPLE, {"n": [1, [2, 3], None], "s": [[b"a"]], "f": [0.5]})],
+    "jpeg": [path.read_bytes() + b"\1\11\13\21\7" for path in sorted(Path(__file__).parent.glob("*.jpg"))],
     "tensor": map(
         bytes.fromhex, ["0801120022040000c03f", "080712041202080242016142026263", "08091204120208035202017f"]
     ),
