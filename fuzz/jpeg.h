@@ -17,9 +17,9 @@ inline bool jpeg_box_agrees(feedframe::Bytes input) {
   const size_t left = choice[3] % size.width, width = 1 + choice[4] % (size.width - left);
   const Size kept = size.height * size.width > 1 << 16 ? Size{1, 1} : size;
   std::vector<uint8_t> whole(kept.height * kept.width * channels), box(height * width * channels), small(35 * channels);
-  const jpeg::Request requests[] = {{file, 0, 0, size.height, size.width, {whole, kept, channels, false, false}},
-                                    {file, top, left, height, width, {box, {height, width}, channels, false, false}},
-                                    {file, top, left, height, width, {small, {5, 7}, channels, true, true}}};
+  const jpeg::Request requests[] = {{file, {0, 0, size.height, size.width}, {whole, kept, channels, false, false}},
+                                    {file, {top, left, height, width}, {box, {height, width}, channels, false, false}},
+                                    {file, {top, left, height, width}, {small, {5, 7}, channels, true, true}}};
   if (const auto met = jpeg::decode(requests); !met[0] || kept.width != size.width) {
     return true;
   } else if (!met[1]) {

@@ -212,7 +212,7 @@ Target as_target(const Array& out, size_t number, bool flip, bool channels_first
 }
 
 void bind_images(nb::module_& m) {
-  m.def("resize_image", [](Image<const uint8_t> pixels, std::tuple<double, double, double, double> box, bool flip,
+  m.def("resize_image", [](Image<const uint8_t> pixels, std::tuple<size_t, size_t, size_t, size_t> box, bool flip,
                            Image<uint8_t> out, bool channels_first, bool portable) {
     nb::gil_scoped_release release;
     resize_image({pixels.data(), pixels.size()}, {pixels.shape(0), pixels.shape(1)}, as<Box>(box),
@@ -238,7 +238,7 @@ void bind_images(nb::module_& m) {
         Target target = as_target(out, at(7), at(6), channels_first);
         if (target.channels != 1 && target.channels != 3 && target.channels != 4)
           throw std::invalid_argument("an image has 1, 3 or 4 channels");
-        requests.push_back({slice(view(text), at(0), at(1)), at(2), at(3), at(4), at(5), target});
+        requests.push_back({slice(view(text), at(0), at(1)), {at(2), at(3), at(4), at(5)}, target});
       }
       return jpeg::decode(requests);
     }));

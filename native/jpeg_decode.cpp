@@ -47,13 +47,13 @@ struct Plane {
 class Decoder {
  public:
   bool decode(const Request& request) {
-    const auto& [file, top, left, height, width, target] = request;
+    const auto& [file, box, target] = request;
+    const auto [top, left, height, width] = box;
     const Header header = read_header(file);
     const Size size = header.size;
     // libjpeg upsamples the narrowest images in another way, and refuses the largest.
     if (!header.is_plain || size.width <= 4 || std::max(size.height, size.width) > 65500) return false;
-    if (!height || !width || top > size.height || height > size.height - top) return false;
-    if (left > size.width || width > size.width - left || !scan_.use(header.scan)) return false;
+    if (!box.is_within(size) || !scan_.use(header.scan)) return false;
     const Component& luma = header.components[0];
     const Units rows(top, height, size.height, luma.down), columns(left, width, size.width, luma.across);
     if (rows.total * columns.total > 4 * header.scan.size()) return false;  // a block takes two bits or more
@@ -64,8 +64,7 @@ class Decoder {
     if (!read_planes(header, rows, columns, wanted)) return false;
     const size_t y = top - 8 * luma.down * rows.first, x = left - 8 * luma.across * columns.first;
     const uint8_t* pixels = target.channels == 1 ? planes_[0].row(y) : colour(header, rows, columns, y, height, target);
-    resize_image({pixels, height * stride * target.channels}, {height, stride},
-                 {0, double(x), double(height), double(width)}, target, false);
+    resize_image({pixels, height * stride * target.channels}, {height, stride}, {0, x, height, width}, target, false);
     return true;
   }
 

@@ -8,7 +8,7 @@ namespace feedframe::jpeg {
 
 struct Request {
   Bytes file;
-  size_t top, left, height, width;
+  Box box;
   Target target;  // of 1, 3 or 4 channels
 };
 

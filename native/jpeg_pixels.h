@@ -76,21 +76,27 @@ FEEDFRAME_AVX2 inline __m256i widened(const uint8_t* at) {
   return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(at)));
 }
 
-using Shorts = int16_t __attribute__((vector_size(32), aligned(1), may_alias));
+using Shorts = int16_t __attribute__((vector_size(32)));
+
+FEEDFRAME_AVX2 inline Shorts shorts_at(const int16_t* at) {
+  return Shorts(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(at)));
+}
+
+FEEDFRAME_AVX2 inline void store(void* at, Shorts values) { std::memcpy(at, &values, sizeof values); }
 
 // Doubles a row of chroma with a triangle filter. `far` is the other row to blend, or null if rows are not halved.
 FEEDFRAME_AVX2 inline void upsample(const uint8_t* near, const uint8_t* far, size_t count, int16_t* sums,
                                     uint8_t* out) {
   const int16_t even_bias = far ? 8 : 4, odd_bias = far ? 7 : 8;
   for (size_t i = 0; i < count; i += 16) {
-    *reinterpret_cast<Shorts*>(sums + i + 1) = Shorts(widened(near + i)) * 3 + Shorts(widened((far ? far : near) + i));
+    store(sums + i + 1, Shorts(widened(near + i)) * 3 + Shorts(widened((far ? far : near) + i)));
   }
   sums[0] = sums[1], sums[count + 1] = sums[count];
   for (size_t i = 0; i < count; i += 16) {
-    const Shorts own = *reinterpret_cast<Shorts*>(sums + i + 1) * 3;
-    const Shorts even = (own + *reinterpret_cast<Shorts*>(sums + i) + even_bias) >> 4;
-    const Shorts odd = (own + *reinterpret_cast<Shorts*>(sums + i + 2) + odd_bias) >> 4;
-    *reinterpret_cast<Shorts*>(out + 2 * i) = even | odd << 8;
+    const Shorts own = shorts_at(sums + i + 1) * 3;
+    const Shorts even = (own + shorts_at(sums + i) + even_bias) >> 4;
+    const Shorts odd = (own + shorts_at(sums + i + 2) + odd_bias) >> 4;
+    store(out + 2 * i, even | odd << 8);
   }
 }
 

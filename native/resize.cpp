@@ -7,20 +7,19 @@ namespace {
 
 using Pixel = float __attribute__((vector_size(16)));
 
-// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[offset + firsts[i] + k].
+// Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[firsts[i] + k].
 struct Filter {
-  size_t offset, extent, taps;
+  size_t taps;
   std::vector<size_t> firsts;
   std::vector<float> weights;
 
-  Filter(double start, double length, size_t to, bool backwards) : offset(start), firsts(to) {
-    extent = std::ceil(start + length) - offset;
-    const double scale = length / to, reach = std::max(scale, 1.0);
-    taps = std::min<size_t>(extent, std::ceil(2 * reach));
+  Filter(size_t from, size_t to, bool backwards) : firsts(to) {
+    const double scale = static_cast<double>(from) / to, reach = std::max(scale, 1.0);
+    taps = std::min<size_t>(from, std::ceil(2 * reach));
     weights.resize(to * taps);
     for (size_t i = 0; i < to; ++i) {
-      double centre = start - offset + ((backwards ? to - 1 - i : i) + 0.5) * scale, sum = 0;
-      size_t first = firsts[i] = std::clamp<double>(std::floor(centre - reach + 0.5), 0, extent - taps);
+      double centre = ((backwards ? to - 1 - i : i) + 0.5) * scale, sum = 0;
+      size_t first = firsts[i] = std::clamp<double>(std::floor(centre - reach + 0.5), 0, from - taps);
       auto weight = [&](size_t k) { return std::max(0.0, 1 - std::abs(first + k + 0.5 - centre) / reach); };
       for (size_t k = 0; k < taps; ++k) sum += weight(k);
       for (size_t k = 0; k < taps; ++k) weights[i * taps + k] = weight(k) / sum;
@@ -70,15 +69,14 @@ template <size_t kChannels>
 [[gnu::always_inline]] inline void resize_rows(const uint8_t* pixels, Size from, Box box, const Target& target) {
   const Size to = target.size;
   const size_t channels = target.channels, stride = from.width * channels;
-  pixels += size_t(box.top) * stride + size_t(box.left) * channels;
-  if (box.height == to.height && box.width == to.width && box.top == size_t(box.top) && box.left == size_t(box.left) &&
-      !target.flip) {
+  pixels += box.top * stride + box.left * channels;
+  if (box.height == to.height && box.width == to.width && !target.flip) {
     for (size_t y = 0; y < to.height; ++y) put_row(pixels + y * stride, y, target);
     return;
   }
-  const Filter down(box.top, box.height, to.height, false), across(box.left, box.width, to.width, target.flip);
+  const Filter down(box.height, to.height, false), across(box.width, to.width, target.flip);
   const auto blend_across = kBlenders[across.taps < std::size(kBlenders) ? across.taps : 0];
-  const size_t row_size = across.extent * channels, out_size = to.width * channels;
+  const size_t row_size = box.width * channels, out_size = to.width * channels;
   std::vector<float> blended_row(row_size + 4), resized_row(out_size + 4);  // a Pixel may reach past the last channel
   std::vector<uint8_t> rounded_row(out_size);
   float* __restrict blended = blended_row.data(), * __restrict resized = resized_row.data();
@@ -113,10 +111,7 @@ void resize_image(Bytes pixels, Size from, Box box, const Target& target, [[mayb
       target.pixels.empty() || target.pixels.size() != target.size.height * target.size.width * channels) {
     throw std::invalid_argument("an image does not have its stated size");
   }
-  if (!(box.top >= 0 && box.left >= 0 && box.height >= 0.125 && box.width >= 0.125 &&
-        box.top + box.height <= from.height && box.left + box.width <= from.width)) {
-    throw std::invalid_argument("a box lies outside its image");
-  }
+  if (!box.is_within(from)) throw std::invalid_argument("a box lies outside its image");
 #if defined(__x86_64__)
   if (!portable && __builtin_cpu_supports("avx2")) return resize_avx2(pixels.data(), from, box, target);
 #endif

@@ -8,9 +8,12 @@ struct Size {
   size_t height, width;
 };
 
-// Its edges may lie within pixels, as when an image was decoded at a smaller scale.
 struct Box {
-  double top, left, height, width;
+  size_t top, left, height, width;
+
+  bool is_within(Size size) const {  // and not empty
+    return top < size.height && height - 1 < size.height - top && left < size.width && width - 1 < size.width - left;
+  }
 };
 
 struct Target {
@@ -20,7 +23,7 @@ struct Target {
   bool flip, channels_first;
 };
 
-// Resizes a box of an 8-bit image of up to four interleaved channels with a triangle filter that widens when it
+// Resizes a box of an 8-bit image of 1, 3 or 4 interleaved channels with a triangle filter that widens when it
 // shrinks: bilinear interpolation with antialiasing, as Pillow defines it. No pixel outside the box has a say.
 // `portable` gives the same bytes without AVX2.
 void resize_image(Bytes pixels, Size from, Box box, const Target& target, bool portable);

@@ -74,7 +74,8 @@ def _decode_plain_jpegs(
     assert how.size
     sizes, chosen, marked = _jpeg_headers(strings, how.page, how.exif)
     areas = np.hstack([np.zeros_like(sizes), sizes]) if boxes is None else boxes.astype(np.int64)
-    chosen &= ~single.shrinks(areas[:, 2], areas[:, 3], how.size, 2, boxes is not None)
+    if boxes is None:
+        chosen &= ~single.shrinks(sizes[:, 0], sizes[:, 1], how.size, 2)
     marked &= chosen
     chosen[marked] = each_image(strings, lambda _, data: single.jpeg_orientation(data) == 1, marked)
     data, offsets = text_buffers(strings.values)

@@ -44,8 +44,6 @@ class Decoding(NamedTuple):
 class _Decoded(NamedTuple):
     pixels: np.ndarray  # as stored
     orientation: int
-    size: tuple[int, ...]  # as stored, and at full scale
-    shrink: int = 1
 
 
 class Unreadable(Exception):
@@ -122,16 +120,15 @@ def _has_metadata(jpeg: bytes) -> bool:
     return jpeg[at : at + 2] != b"\xff\xda"
 
 
-def shrinks(height: Any, width: Any, size: Size, by: int, cropped: bool) -> Any:
-    """Whether so many pixels of a JPEG, or arrays of such counts, are decoded at a scale of 1 / `by` for less work.
+def shrinks(height: Any, width: Any, size: Size, by: int) -> Any:
+    """Whether a JPEG of these sides, or each of an array, is decoded at a scale of 1 / `by` for less work.
 
-    A crop keeps twice what it needs, since its edges would otherwise blur with what lies outside.
+    A crop never is, since its edges would blur with what lies outside.
     """
-    step = 2 * by if cropped else by
-    return (height // step >= size[0]) & (width // step >= size[1])
+    return (height // by >= size[0]) & (width // by >= size[1])
 
 
-def _decode_jpeg(data: bytes, how: Decoding, box: Box | None) -> _Decoded | None:
+def _decode_jpeg(data: bytes, how: Decoding, cropped: bool) -> _Decoded | None:
     """The quick way, for JPEG files that are grey or RGB and sound."""
     import simplejpeg
 
@@ -141,12 +138,12 @@ def _decode_jpeg(data: bytes, how: Decoding, box: Box | None) -> _Decoded | None
             return None
         _check_pixels(height, width)
         orientation = _orientation(open_image(data)) if how.exif and _has_metadata(data) else 1
-        (rows, columns), shrink = box[2:] if box else _turned((height, width), orientation), 1
-        if how.size and not (box and max(height, width) < 8):  # there, several scales give one size
-            shrink = next((by for by in (8, 4, 2) if shrinks(rows, columns, how.size, by, bool(box))), 1)
+        shrink = 1
+        if how.size and not cropped:
+            shrink = next((by for by in (8, 4, 2) if shrinks(height, width, _turned(how.size, orientation), by)), 1)
         smaller = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)} if shrink > 1 else {}
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if how.mode == "L" else how.mode, **smaller)
-        return _Decoded(pixels, orientation, (height, width), shrink)
+        return _Decoded(pixels, orientation)
     except (ValueError, KeyError):
         return None
 
@@ -207,7 +204,7 @@ def _decode_any(data: bytes, how: Decoding, doubts: set[str]) -> _Decoded:
     orientation = _orientation(image) if how.exif else {6: 8, 8: 6}.get(turned, turned)
     if how.page is None and _has_more_pages(image):
         doubts.add(_MANY_PAGES.format(image.format))
-    return _Decoded(pixels, orientation, pixels.shape[:2])
+    return _Decoded(pixels, orientation)
 
 
 def size_of(data: bytes, page: int | None, exif: bool) -> Size:
@@ -231,20 +228,20 @@ def decode(
 ) -> np.ndarray:
     """With a size, the pixels go into `out`. What to warn of joins `doubts`."""
     quick = data.startswith(b"\xff\xd8") and how.mode != "raw" and not how.page
-    pixels, orientation, size, shrink = (quick and _decode_jpeg(data, how, box)) or _decode_any(data, how, doubts)
-    top, left, height, width = area = _stored_box(box, size, orientation) if box else (0, 0, *pixels.shape[:2])
+    pixels, orientation = (quick and _decode_jpeg(data, how, bool(box))) or _decode_any(data, how, doubts)
+    size = pixels.shape[:2]
+    top, left, height, width = area = _stored_box(box, size, orientation) if box else (0, 0, *size)
     if how.size is None or how.mode == "raw":
         pixels = _upright(pixels[top : top + height, left : left + width], orientation)
         if how.size:  # a blend of two ids would be a third
             rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(pixels.shape, how.size))
             pixels = pixels[rows[:, None], columns]
+    elif orientation == 1 and out is not None:
+        _native.resize_image(pixels, area, flip, out, how.channels_first, False)
+        return out
     else:
-        scaled = [number / shrink for number in area] if box else area
-        if orientation == 1 and out is not None:
-            _native.resize_image(pixels, scaled, flip, out, how.channels_first, False)
-            return out
         resized = np.empty((*_turned(how.size, orientation), pixels.shape[2]), np.uint8)
-        _native.resize_image(pixels, scaled, False, resized, False, False)
+        _native.resize_image(pixels, area, False, resized, False, False)
         pixels = _upright(resized, orientation)
     pixels = pixels[:, :: -1 if flip else 1].transpose((2, 0, 1) if how.channels_first else (0, 1, 2))
     if out is not None:
