@@ -52,6 +52,11 @@ def test_both_penalties_cut_the_sculpting_fivefold_and_keep_most_of_the_auc(tmp_
         assert auc - 0.5 > 0.75 * (plain_auc - 0.5)
 
 
+def test_the_image_classifier_learns_from_crops(tmp_path):
+    output = run_example("image_classifier.py", tmp_path / "picture.png")
+    assert float(re.findall(r"accuracy (\S+)", output)[-1]) > 0.9 and (tmp_path / "picture.png").exists()
+
+
 def test_both_genomic_analyses_find_the_planted_variants(tmp_path):
     planted, model, scan = re.findall(r"\[.*\]", run_example("genomics.py", tmp_path / "plot.png"))
     assert planted == model == scan and (tmp_path / "plot.png").exists()
