@@ -7,6 +7,16 @@ namespace {
 
 using Pixel = float __attribute__((vector_size(16)));
 
+// So that no vector straddles two cache lines.
+class AlignedRow {
+ public:
+  explicit AlignedRow(size_t size) : floats_(size + 4 + 16) {}  // a Pixel may reach past the last channel
+  float* data() { return floats_.data() + -reinterpret_cast<uintptr_t>(floats_.data()) % 64 / sizeof(float); }
+
+ private:
+  std::vector<float> floats_;
+};
+
 // Along one axis, output i is the sum over k < taps of weights[i * taps + k] * input[firsts[i] + k].
 struct Filter {
   size_t taps;
@@ -43,7 +53,7 @@ void blend_pixels(const Filter& across, const float* __restrict row, size_t chan
   }
 }
 
-// A large JPEG is decoded at a smaller scale, so few taps are the rule.
+// Few taps are the rule.
 constexpr decltype(&blend_pixels<0>) kBlenders[] = {blend_pixels<0>, blend_pixels<1>, blend_pixels<2>, blend_pixels<3>,
                                                     blend_pixels<4>, blend_pixels<5>, blend_pixels<6>};
 
@@ -77,7 +87,7 @@ template <size_t kChannels>
   const Filter down(box.height, to.height, false), across(box.width, to.width, target.flip);
   const auto blend_across = kBlenders[across.taps < std::size(kBlenders) ? across.taps : 0];
   const size_t row_size = box.width * channels, out_size = to.width * channels;
-  std::vector<float> blended_row(row_size + 4), resized_row(out_size + 4);  // a Pixel may reach past the last channel
+  AlignedRow blended_row(row_size), resized_row(out_size);
   std::vector<uint8_t> rounded_row(out_size);
   float* __restrict blended = blended_row.data(), * __restrict resized = resized_row.data();
   uint8_t* __restrict rounded = rounded_row.data();
