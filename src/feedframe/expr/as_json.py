@@ -115,7 +115,8 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
         case "bucketize", [x]:
             return x.bucketize(options["edges"] if options["exact"] else list(options["edges"]), right=options["right"])
         case "decode_image", [x, *given]:
-            return x.decode_image(**dict(zip(options.pop("given", ()), given)), **options)
+            named: dict[str, Any] = dict(zip(options.pop("given", ()), given))
+            return x.decode_image(**named, **options)
         case _, [left, right] if "symbol" in options:
             return left._operator(name, right)
         case _, [x] if name.startswith("str."):

@@ -65,7 +65,8 @@ def bind_decode_image(
         lists = [tensors.as_lists(parts, keep=len(_OPERANDS[name][1])) for name, parts in zip(given, operands)]
         strings, *lists = same_lists([strings, *lists])
         for known in (parts.known for parts in lists if parts.known is not None):
-            strings = replace(strings, known=both_known(strings.known, known.all(axis=tuple(range(1, known.ndim)))))
+            whole = np.asarray(known.all(axis=tuple(range(1, known.ndim))))
+            strings = replace(strings, known=both_known(strings.known, whole))
         values = {name: parts.values for name, parts in zip(given, lists)}
         doubts: set[str] = set()
         flips = values.get("flip", np.zeros(strings.shape[0], bool))
