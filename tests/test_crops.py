@@ -193,6 +193,14 @@ def test_a_central_crop_before_explode_and_windows():
     assert np.abs(batch["past"][:, 0] - expected).max() <= 1
 
 
+def test_a_crop_after_explode_is_the_steps_in_every_window():
+    steps = FILM.explode("image").select("n", y=IMAGE.decode_image(8, crop="random"), box=IMAGE.random_crop("crop"))
+    (batch,) = steps.windows({"past": ("y", -1, 1)}, by="n", edge="repeat").batches(24)
+    later = np.flatnonzero(batch["past_valid"][:, 0])
+    assert len(np.unique(batch["box"], axis=0)) == 24 and np.array_equal(batch["past"][:, 1], batch["y"])
+    assert len(later) == 20 and np.array_equal(batch["past"][later, 0], batch["y"][later - 1])
+
+
 def test_a_window_of_encoded_images_has_one_crop():
     steps, past = FILM.explode("image").windows({"past": ("image", -2, 1)}, by="n", edge="repeat"), col("past")
     pixels = past.decode_image((8, 6), crop="random", flip="random", channels_first=True)

@@ -53,7 +53,7 @@ EXPRESSIONS = [
     raw.decode_image(8, crop='random', flip='random') ; raw.decode_image(8, crop='center', channels_first=True)
     raw.decode_image(crop=(0, 1, 2, 3), flip=n > 0) ; raw.decode_image(flip=True) ; raw.image_size()
     raw.image_size(page=1, exif=False) ; raw.center_crop() ; raw.center_crop(1) ; raw.random_crop('a')
-    raw.random_crop('a', (0.5, 1), (1, 1), exif=False)
+    raw.random_crop('a', (0.5, 1), (1, 1), exif=False) ; ff.random('a') ; ff.random('a', 2)
     s.str.lower() ; s.str.upper() ; s.str.strip() ; s.str.strip('ab') ; s.str.len_chars() ; s.str.len_bytes()
     s.str.starts_with('a') ; s.str.ends_with('a') ; s.str.contains('a') ; s.str.contains('a+', regex=True)
     s.str.replace('a', 'b') ; s.str.replace('a+', 'b', regex=True) ; s.str.slice(1) ; s.str.slice(-3, -1)
