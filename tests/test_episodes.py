@@ -229,6 +229,12 @@ def test_images_are_decoded_only_for_the_batches(filmed, monkeypatch, joined):
     ]
 
 
+def test_episodes_of_one_length_are_cropped_late_too():
+    episodes = ff.from_arrays({"image": [[png(10), png(20)], [png(30), png(40)]]})
+    steps = episodes.select(image=col("image").decode_image(2, crop="random")).explode("image")
+    assert steps.collect()["image"][:, 0, 0, 0].tolist() == [10, 20, 30, 40]
+
+
 def test_what_cannot_wait_is_computed_before(filmed):
     means = ff.apply(lambda goals: goals.mean(axis=(1, 2, 3)), "goal", type="float64")
     for frame, name in [

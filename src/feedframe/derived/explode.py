@@ -22,7 +22,7 @@ from feedframe.expr.names import column_names
 from feedframe.expr.tree import Node, walk
 from feedframe.plan import Plan
 from feedframe.plan.steps import Project
-from feedframe.schema import Ragged, Schema
+from feedframe.schema import Dense, Ragged, Schema
 
 _ROW_BYTES = 64  # that a window spends on each inner row, besides its values
 
@@ -51,7 +51,10 @@ def _named(name: str, schema: Schema) -> list[str]:
 
 
 def _lists_in(state: Deferred, name: str) -> list[str]:
-    return [each for each in inputs_of(state.late[name]) if isinstance(state.plan.schema[each], Ragged)]
+    def holds_items(type_: Any) -> bool:  # any other tensor, such as a crop's box, is the whole row's
+        return isinstance(type_, Ragged) or (isinstance(type_, Dense) and type_.dtype == "bytes" and bool(type_.shape))
+
+    return [each for each in inputs_of(state.late[name]) if holds_items(state.plan.schema[each])]
 
 
 def _commutes(state: Deferred, name: str, plan: Plan) -> bool:
