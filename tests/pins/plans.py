@@ -105,6 +105,10 @@ FRAMES = _cases("""
     table.select(y=ff.fit.Fitted.load(RELEASED / 'fit-3.json').invert('scaled', 'v'))
     table.select(y=ff.fit.Fitted.load(RELEASED / 'fit-3.json').apply('standard', ff.stack([v, v])))
     pivoted(['n', 'v', 'x'], ['v']) ; pivoted(['n', 'x', 'items'], ['x'])
+    table.join({'n': [1, 7], 'x': [0.5, None], 't': ['a', None], 'l': [[1], None]}, 'n', how='left')
+    table.join({'n': [1], 's': ['a'], 'y': [True]}, ['n', 's'], how='inner')
+    table.join({'n': [1, 1]}, 'n', how='semi') ; table.join({'day': np.zeros(1, 'M8[s]')}, 'day', how='anti')
+    table.explode('items') ; table.windows({'w': ('x', -1, 2)}, by='s', stride=2, edge='repeat')
 """)
 
 
