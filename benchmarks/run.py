@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import HERE, PEERS
 
-SECTIONS = ["throughput", "shapes", "ranks", "storage", "pivots", "genomics"]
+SECTIONS = ["throughput", "shapes", "ranks", "storage", "serving", "pivots", "genomics"]
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
