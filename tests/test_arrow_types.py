@@ -156,3 +156,12 @@ def test_slices_of_matrices_are_shuffled_with_their_rows(tmp_path, text, listed)
     for frame in ff.read_parquet(tmp_path / "a"), ff.from_arrow(sliced), from_arrays:
         for batch in frame.batches(500, shuffle=True, seed=0, buffer="64KiB"):
             assert (batch["m"].values if listed else batch["m"]).tolist() == values[batch["id"]].tolist()
+
+
+def test_a_missing_list_is_empty_though_arrow_lets_it_cover_items():
+    hiding = pa.ListArray.from_arrays([0, 2, 3], [5, 6, 7], mask=pa.array([True, False]))
+    padded = ff.from_arrow(pa.table({"x": hiding})).select(y=ff.col("x").pad(2))
+    assert padded.collect()["y"].tolist() == [[0, 0], [7, 0]]
+    nested = ff.from_arrow(pa.table({"x": pa.ListArray.from_arrays([0, 2], hiding)}))
+    assert nested.collect()["x"].to_list() == [[None, [7]]]
+    assert nested.collect()["x"].to_padded().tolist() == [[[0], [7]]]

@@ -11,6 +11,7 @@ from feedframe import limits
 from feedframe.columns.parts import (
     Column,
     Columns,
+    Level,
     Parts,
     arrow_type,
     as_arrow,
@@ -24,6 +25,7 @@ from feedframe.errors import DataError, SchemaError
 from feedframe.schema import (
     ColumnType,
     Dense,
+    Ragged,
     Schema,
     Sparse,
     Unsupported,
@@ -145,8 +147,19 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, type_: ColumnType) -> Column:
         array = pc.take(as_arrow(from_arrow(array.dictionary, type_)), array.indices, memory_pool=ARROW_POOL)
     array, wanted = _castable(array), arrow_type(type_)
     column = simplest(array if array.type == wanted else array.cast(wanted, memory_pool=ARROW_POOL), type_)
+    if isinstance(type_, Ragged) and any(map(_hides_items, to_parts(column, type_).levels)):
+        column = _without_hidden_items(column)
     # Arrow's take reads the wrong memory from a slice of matrices. Put together anew, they have no offset.
     return from_parts(to_parts(column, type_)) if len(item_of(type_).shape) > 1 and _is_sliced(column) else column
+
+
+def _hides_items(level: Level) -> bool:
+    """Arrow lets a missing list cover items. In a column it is empty."""
+    return level.valid is not None and bool(((level.offsets[1:] > level.offsets[:-1]) & ~level.valid).any())
+
+
+def _without_hidden_items(array: pa.Array) -> pa.Array:
+    return relisted(array, _without_hidden_items(array.flatten())) if isinstance(array, pa.LargeListArray) else array
 
 
 def _is_sliced(column: Column) -> bool:
