@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import groupby
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -12,7 +14,7 @@ import pyarrow as pa
 
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.parts import Parts
+from feedframe.columns.parts import Level, Parts, both_known, offsets_of, ranges
 from feedframe.columns.ragged import pad_lists
 from feedframe.columns.rows import transposed
 from feedframe.errors import SchemaError
@@ -53,9 +55,7 @@ def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kerne
     def kernel(*operands: Parts) -> Parts:
         columns = [casting.cast(parts, item.dtype, result) for parts, item in zip(same_lists(list(operands)), items)]
         shape = columns[0].shape
-        known = None
-        if any(parts.known is not None for parts in columns):
-            known = _side_by_side([np.ones(shape, bool) if parts.known is None else parts.known for parts in columns])
+        known = _side_by_side(knowns) if (knowns := _knowns(columns)) else None
         if result in TEXT:
             places = np.arange(len(columns) * math.prod(shape)).reshape(len(columns), *shape).swapaxes(0, 1)
             values = pa.concat_arrays([parts.values for parts in columns]).take(places.reshape(-1))
@@ -64,6 +64,101 @@ def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kerne
         return Parts(values, (shape[0], len(columns), *shape[1:]), known, columns[0].levels)
 
     return nested(Dense(result, (len(types), *items[0].shape)), depth_of(types[0])), kernel
+
+
+def _knowns(columns: list[Parts]) -> list[np.ndarray]:
+    """Each one's `known`, or none if nothing is null."""
+    if all(parts.known is None for parts in columns):
+        return []
+    return [np.ones(parts.shape, bool) if parts.known is None else parts.known for parts in columns]
+
+
+def _end_to_end(columns: list[Parts], shape: tuple[int, ...] | None) -> Parts:
+    """Each row's vectors and lists as one list, or as one vector of `shape`."""
+    bounds = [p.levels[0].offsets if p.levels else np.arange(p.shape[0] + 1) * p.shape[1] for p in columns]
+    offsets = np.array(bounds) + offsets_of([each[-1] for each in bounds])[:-1, None]
+    valid = reduce(both_known, [parts.levels[0].valid if parts.levels else None for parts in columns])
+    lengths = (offsets[:, 1:] - offsets[:, :-1]) * (1 if valid is None else valid)
+    values, knowns = [parts.values for parts in columns], _knowns(columns)
+    pool = np.concatenate(values, axis=None) if isinstance(values[0], np.ndarray) else pa.concat_arrays(values)
+    flat = Parts(pool, (len(pool),), np.concatenate(knowns, axis=None) if knowns else None)
+    taken = casting.take_items(flat, ranges(offsets[:, :-1].T.ravel(), lengths.T.ravel()))
+    if shape is None:
+        return replace(taken, levels=[Level(offsets_of(lengths.sum(axis=0)), valid)])
+    return casting.reshaped(taken, (lengths.shape[1], *shape), [])
+
+
+def bind_hstack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kernel]:
+    items = [item_of(type_) for type_ in types]
+    for type_, item in zip(types, items):
+        if isinstance(type_, Sparse) or depth_of(type_) + len(item.shape) > 1:
+            remedy = ".to_dense()" if isinstance(type_, Sparse) else ".reshape(-1)"
+            raise SchemaError(f"the columns must be scalars, vectors or flat lists, not {type_}. Use {remedy} first.")
+    result = dtype or _lossless_dtype({item.dtype for item in items})
+    for item in items:
+        casting.check_cast(item.dtype, result)
+    shape = None if any(map(depth_of, types)) else (sum(math.prod(item.shape) for item in items),)
+    # Neighbouring scalars of one dtype are stacked first, and so cast in one call.
+    scalars = [not (depth_of(type_) or item.shape) for type_, item in zip(types, items)]
+    runs: list[tuple[slice, Kernel | None]] = []
+    for _, members in groupby(range(len(types)), lambda n: items[n].dtype if scalars[n] else n):
+        first, *others = members
+        run = slice(first, first + 1 + len(others))
+        runs.append((run, bind_stack(*types[run], dtype=None)[1] if scalars[first] else None))
+
+    def kernel(*operands: Parts) -> Parts:
+        columns = [
+            casting.cast(stack(*operands[run]) if stack else operands[run.start], items[run.start].dtype, result)
+            for run, stack in runs
+        ]
+        if shape is None or result in TEXT:
+            return _end_to_end(columns, shape)
+        knowns = _knowns(columns)
+        values = np.concatenate([parts.values for parts in columns], axis=1)
+        return Parts.of(values, np.concatenate(knowns, axis=1) if knowns else None)
+
+    return Ragged(result) if shape is None else Dense(result, shape), kernel
+
+
+def as_axes(axes: Any) -> tuple[int, ...]:
+    given = axes if isinstance(axes, list | tuple | range) or np.ndim(axes) else (axes,)
+    return tuple(check_integer("An axis", axis, -64, 63) for axis in given)
+
+
+def axes_of(type_: ColumnType, axes: Sequence[int]) -> list[int]:
+    """Counted from 0. A row's axes are those of its lists, and then those of its tensors."""
+    rank = depth_of(type_) + len(item_of(type_).shape)
+    for axis in axes:
+        if not -rank <= axis < rank:
+            raise SchemaError(f"{type_} has no axis {axis}. Axes are counted within the row, from 0.")
+    if len(set(counted := [axis % rank for axis in axes])) < len(counted):
+        raise SchemaError("an axis is named twice.")
+    return counted
+
+
+def rearranged(parts: Parts, function: Callable[[np.ndarray], np.ndarray]) -> Parts:
+    """With the values of each tensor where `function` puts them. It gets an array of (items, *shape)."""
+    known = None if parts.known is None else function(parts.known)
+    if isinstance(parts.values, np.ndarray):
+        # Not a view, since NumPy rounds some functions differently on other strides.
+        return Parts.of(np.array(function(parts.values), order="C"), known, parts.levels)
+    places = function(np.arange(len(parts.values)).reshape(parts.shape))
+    return Parts(parts.values.take(places.reshape(-1)), places.shape, known, parts.levels)
+
+
+def bind_transpose(type_: ColumnType, *, axes: tuple[int, ...] | None) -> tuple[ColumnType, Kernel]:
+    item, depth = item_of(type_), depth_of(type_)
+    rank = depth + len(item.shape)
+    order = list(range(rank))[::-1] if axes is None else axes_of(type_, axes)
+    if len(order) != rank:
+        raise SchemaError(f"a row of {type_} has {rank} axes, and each must be named once.")
+    if order[:depth] != list(range(depth)):
+        raise SchemaError(f"the lists of {type_} differ in length, so their axes must stay first. Use .pad() first.")
+    if rank < 2:
+        return type_, lambda parts: parts
+    moved = [axis - depth + 1 for axis in order[depth:]]
+    result = nested(Dense(item.dtype, [item.shape[axis - 1] for axis in moved]), depth)
+    return result, lambda parts: rearranged(parts, lambda array: array.transpose(0, *moved))
 
 
 def bind_reshape(type_: ColumnType, *, shape: tuple[int, ...]) -> tuple[ColumnType, Kernel]:
@@ -99,7 +194,7 @@ def bind_len(type_: ColumnType) -> tuple[ColumnType, Kernel]:
 
 def bind_get(type_: ColumnType, *, index: int) -> tuple[ColumnType, Kernel]:
     if not isinstance(type_, Dense) or not type_.shape or not -type_.shape[0] <= index < type_.shape[0]:
-        raise SchemaError(f"{type_} has no item {index}." + " Use .pad() first." * isinstance(type_, Ragged))
+        raise SchemaError(f"{type_} has no item {index}." + f" Use x[{index}]." * (not isinstance(type_, Dense)))
     width, rest = type_.shape[0], type_.shape[1:]
 
     def kernel(parts: Parts) -> Parts:
@@ -162,10 +257,21 @@ class Shapes(Node):
         """
         return self._call("reshape", bind_reshape, shape=as_open_shape(shape[0] if len(shape) == 1 else shape))
 
+    def transpose(self, *axes: SupportsIndex | Sequence[SupportsIndex] | None) -> Self:
+        """Each row with its `axes` in that order, given as numbers or as one tuple. By default they are reversed.
+
+        In a list of tensors the list is axis 0, and must stay so.
+
+        >>> ff.from_arrays({"x": np.zeros((1, 32, 24, 3))}).select(y=ff.col("x").transpose(2, 0, 1)).schema["y"]
+        Dense('float64', shape=(3, 32, 24))
+        """
+        given = axes[0] if len(axes) == 1 else axes or None
+        return self._call("transpose", bind_transpose, axes=None if given is None else as_axes(given))
+
     def get(self, index: int) -> Self:
         """Item `index` along the first axis of each row's tensor; a negative one counts from the end.
 
-        Lists have no fixed items, so `pad` them first.
+        `x[index]` is the same, and also takes lists and sparse vectors.
 
         >>> ff.from_arrays({"x": np.array([[1, 2], [3, 4]])}).select(y=ff.col("x").get(-1)).collect()
         {'y': array([2, 4])}
