@@ -1,7 +1,8 @@
-"""To and from sparse vectors."""
+"""To and from sparse vectors, and choosing their positions."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from feedframe import _native
 from feedframe.columns import casting
-from feedframe.columns.parts import Level, Parts, both_known, offsets_of, spread
+from feedframe.columns.parts import Level, Parts, both_known, offsets_of, ranges, spread
 from feedframe.errors import BadRows, Fault, SchemaError
 from feedframe.expr.broadcast import row_numbers, same_lists
 from feedframe.expr.tree import Constant, Kernel, Node, expect
@@ -86,6 +87,57 @@ def bind_to_dense(type_: ColumnType, *, fill: Any) -> tuple[ColumnType, Kernel]:
         return Parts.of(values, both_known(known, spread(level.valid, shape)))
 
     return Dense(type_.dtype, (type_.size,)), kernel
+
+
+_Places = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from indices to which are kept, and their new ones
+
+
+def _places_in_range(chosen: range) -> _Places:
+    def places(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        steps = (indices - chosen.start) // chosen.step
+        picks = np.flatnonzero((steps >= 0) & (steps < len(chosen)) & (steps * chosen.step + chosen.start == indices))
+        return picks, steps[picks]
+
+    return places
+
+
+def _places_in_list(chosen: np.ndarray) -> _Places:
+    order = np.argsort(chosen, kind="stable")
+    rising = chosen[order]
+    # A table of the low bits spares most indices the search, and its size does not depend on the vector's.
+    likely = np.zeros(1 << (16 * len(chosen)).bit_length(), bool)
+    likely[chosen & (len(likely) - 1)] = True
+
+    def places(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        picks = np.flatnonzero(likely[indices & (len(likely) - 1)])
+        first = np.searchsorted(rising, indices[picks])
+        uses = np.searchsorted(rising, indices[picks], "right") - first
+        return np.repeat(picks, uses), order[ranges(first, uses)]
+
+    return places
+
+
+def bind_choose(type_: Sparse, entry: int | slice | np.ndarray) -> tuple[ColumnType, Kernel]:
+    """One position as a scalar, or several as a sparse vector. None is negative or out of range."""
+    chosen: Any = range(type_.size)[entry] if isinstance(entry, slice) else np.atleast_1d(entry)
+    if not len(chosen):
+        raise SchemaError("this chooses nothing, and a sparse vector needs at least one position.")
+    places = _places_in_range(chosen) if isinstance(chosen, range) else _places_in_list(chosen)
+    in_order = chosen.step > 0 if isinstance(chosen, range) else (chosen[1:] >= chosen[:-1]).all()
+
+    def kernel(parts: Parts) -> Parts:
+        assert parts.indices is not None
+        picks, indices = places(parts.indices)
+        level = Level(np.searchsorted(picks, parts.levels[0].offsets), parts.levels[0].valid)
+        if not in_order:
+            order = np.lexsort((indices, row_numbers(level)))
+            picks, indices = picks[order], indices[order]
+        return replace(casting.take_items(parts, picks), levels=[level], indices=indices)
+
+    if not isinstance(entry, int):
+        return Sparse(type_.dtype, len(chosen)), kernel
+    to_dense = bind_to_dense(Sparse(type_.dtype, 1), fill=0)[1]
+    return Dense(type_.dtype), lambda parts: casting.reshaped(one := to_dense(kernel(parts)), one.shape[:1], [])
 
 
 class Sparsity(Node):
