@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "crc32c.h"
+#include "cross.h"
 #include "csv_decode.h"
 #include "encode.h"
 #include "example.h"
@@ -380,6 +381,11 @@ void bind_rows(nb::module_& m) {
   });
   m.def("repeat", [](Int64Array values, Int64Array lengths) {
     return to_numpy(without_gil([&] { return repeat(view(values), view(lengths)); }));
+  });
+  m.def("cross", [](std::vector<std::tuple<bool, ByteArray, Int64Array>> arrays, size_t count, uint64_t buckets) {
+    std::vector<CrossedColumn> columns;
+    for (auto& [is_text, text, numbers] : arrays) columns.push_back({is_text, view(text), view(numbers)});
+    return to_numpy(without_gil([&] { return cross(columns, count, buckets); }));
   });
   m.def("best_fit", [](Int64Array lengths, Int64Array bounds, int64_t capacity) {
     return to_numpy(without_gil([&] { return best_fit(view(lengths), view(bounds), capacity); }));
