@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from feedframe.arguments import check_integer
@@ -13,8 +14,9 @@ from feedframe.columns import casting
 from feedframe.columns.arrow import from_arrow, type_from_arrow
 from feedframe.columns.parts import Parts, arrow_scalar_type, to_parts
 from feedframe.errors import SchemaError, reason_of
-from feedframe.expr.tree import Kernel, Node, expect
-from feedframe.schema import ColumnType, Dense, Ragged, depth_of, item_of, nested
+from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise
+from feedframe.expr.tree import Kernel, Node, Scalar, expect
+from feedframe.schema import ColumnType, Dense, Ragged, constant, depth_of, item_of, nested
 
 E = TypeVar("E", bound=Node)
 
@@ -45,6 +47,25 @@ def bind_text(type_: ColumnType, *, kernel: str, **options: Any) -> tuple[Column
         return parts.holding(found.values)
 
     return nested(Dense(item_of(result).dtype, item.shape), depth_of(type_) + depth_of(result)), run
+
+
+def bind_concatenate(left: Operand, right: Operand) -> tuple[ColumnType, Kernel]:
+    """`+` on text. It is bytes if a column is, and a constant takes the column's dtype."""
+    import pyarrow.compute as pc
+
+    sides = (left, right)
+    dtype = "bytes" if any(dtype_of(side) == "bytes" and not isinstance(side, Scalar) for side in sides) else "str"
+    if any(isinstance(side, Scalar) and np.ndim(side.value) for side in sides):
+        raise SchemaError("text is joined with one constant, not with several.")
+    text = arrow_scalar_type(dtype)
+    fixed = [pa.scalar(constant(s.value, dtype).item(), text) if isinstance(s, Scalar) else None for s in sides]
+    nothing = pa.scalar("", text)
+
+    def joined(*values: Any) -> pa.Array:
+        pieces = [value.view(text) if scalar is None else scalar for value, scalar in zip(values, fixed)]
+        return pc.call_function("binary_join_element_wise", [*pieces, nothing])
+
+    return broadcast_type(sides, dtype), elementwise(joined)
 
 
 class Strings(Generic[E]):
