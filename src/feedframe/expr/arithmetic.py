@@ -16,6 +16,7 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Parts
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, elementwise, line_up
+from feedframe.expr.strings import bind_concatenate
 from feedframe.expr.times import bind_cast_to_unit, bind_count_units
 from feedframe.expr.tree import Kernel, Node, Scalar, Value, booleans, expect, takes_scalars
 from feedframe.schema import TEXT, ColumnType, Sparse, constant, dtype_name, item_of, kind_of, other_unit, with_dtype
@@ -92,6 +93,8 @@ def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[Column
         if any(isinstance(operand, Scalar) and np.ndim(operand.value) for operand in operands):
             raise SchemaError("text is compared with one value. For several, use .is_in().")
         return broadcast_type(operands, bool), elementwise(partial(_compare_text, _UFUNCS[symbol]))
+    if symbol == "+" and set(kinds) <= set("US"):
+        return bind_concatenate(left, right)
     function = getattr(np, _UFUNCS[symbol])
     if symbol in _COMPARISONS and kinds == "MU" and isinstance(right, Scalar):
         moment = constant(right.value, np.result_type(dtype_of(left), "datetime64[us]").name)
