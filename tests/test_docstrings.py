@@ -10,12 +10,10 @@ from pins.names import public_names
 
 import feedframe as ff
 
-STRINGS = "feedframe.Expr.str"
-
 
 def resolve(name):
-    if name.startswith(f"{STRINGS}."):
-        return getattr(type(ff.col("x").str), name.removeprefix(f"{STRINGS}."))
+    if within := re.fullmatch(r"feedframe\.Expr\.(str|dt)\.(\w+)", name):
+        return getattr(type(getattr(ff.col("x"), within[1])), within[2])
     return pkgutil.resolve_name(name)
 
 

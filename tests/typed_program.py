@@ -44,6 +44,8 @@ def what_runs_is_accepted(frame: ff.Frame, x: ff.Expr) -> None:
     x.cast(float).cast(np.dtype("f4")).cast(frame.schema["x"].dtype).reshape(-1, 2).reshape([None, 2]).reshape(())
     x.decode_image([8, 8]).decode_raw(np.uint8, (-1, 3)).pad(3, "").to_sparse(np.nan)
     frame.select(y=np.ones(2) * x, z=np.float32(2) * x, none=ff.where(x > 0, None, b"a"))
+    x[-50:][0, ..., ::2][[1, 2]][np.arange(3)][x > 0].transpose(1, 0).sum(axis=(0, -1)).dt.truncate("1d").dt.hour()
+    frame.select(a=ff.hstack(["a", x], "float32"), b=ff.cross(["a", x + "!"], 10))
     frame.batches(8, shard=[0, 2])
     frame.split("id", np.array([0.5, 0.5]))
     frame.write_parquet("a", compression=None)

@@ -25,11 +25,13 @@ __all__ = [
     "apply",
     "col",
     "concat",
+    "cross",
     "fit",
     "from_arrays",
     "from_arrow",
     "from_pandas",
     "from_source",
+    "hstack",
     "lit",
     "mix",
     "pivots",
@@ -56,7 +58,7 @@ if _typing.TYPE_CHECKING:
     from feedframe import fit, pivots
     from feedframe.columns.ragged import RaggedArray
     from feedframe.errors import DataError, FeedframeError, FeedframeWarning, Location, SchemaError
-    from feedframe.expr import Expr, col, lit, random, sparse, stack, where
+    from feedframe.expr import Expr, col, cross, hstack, lit, random, sparse, stack, where
     from feedframe.expr.functions import apply
     from feedframe.feed.loader import Loader
     from feedframe.formats.arrays import from_arrays, from_arrow, from_pandas
@@ -82,7 +84,7 @@ else:
     _NAMES_IN = {
         "columns.ragged": "RaggedArray",
         "errors": "DataError FeedframeError FeedframeWarning Location SchemaError",
-        "expr": "Expr col lit random sparse stack where",
+        "expr": "Expr col cross hstack lit random sparse stack where",
         "expr.functions": "apply",
         "feed.loader": "Loader",
         "formats.arrays": "from_arrays from_arrow from_pandas",

@@ -8,7 +8,7 @@ import feedframe as ff
 import feedframe.dna
 import feedframe.spark
 
-_MADE_BY_US = ("Expr", "Frame", "Loader", "Mixture", "Pivots", "Source", "Transform", "str")
+_MADE_BY_US = ("Expr", "Frame", "Loader", "Mixture", "Pivots", "Source", "Transform", "str", "dt")
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.VAR_POSITIONAL)
 
 
@@ -26,7 +26,8 @@ def public_names():
         for name in m.__all__
     }
     names = {}
-    for name, value in {**exported, "feedframe.Expr.str": type(ff.col("x").str)}.items():
+    exported |= {f"feedframe.Expr.{family}": type(getattr(ff.col("x"), family)) for family in ("str", "dt")}
+    for name, value in exported.items():
         names[name] = _signature(value)
         for member in dir(value) if inspect.isclass(value) and not issubclass(value, Exception) else ():
             if not member.startswith("_") or (member == "__init__" and name.split(".")[-1] not in _MADE_BY_US):

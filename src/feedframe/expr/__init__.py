@@ -9,10 +9,14 @@ from numpy.typing import DTypeLike
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
 from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors, tokens
+from feedframe.expr.crosses import bind_cross
+from feedframe.expr.dates import HasDates
 from feedframe.expr.draws import bind_random, check_name
+from feedframe.expr.indexing import Indexing
 from feedframe.expr.names import holds_expressions
+from feedframe.expr.reductions import Reductions
 from feedframe.expr.sparsity import Sparsity, bind_sparse
-from feedframe.expr.tree import Value
+from feedframe.expr.tree import Binder, Value
 from feedframe.schema import ShapeLike, as_shape, dtype_name, other_unit
 
 
@@ -21,6 +25,9 @@ class Expr(
     nulls.Nulls,
     categories.Categories,
     shapes.Shapes,
+    Indexing,
+    Reductions,
+    HasDates,
     Sparsity,
     tensors.Tensors,
     images.Images,
@@ -31,7 +38,8 @@ class Expr(
 
     Results are NumPy's, integer overflow included. Nulls are SQL's: they spread, and NaN is not one. On ragged and
     sparse columns, functions apply to the stored values. Write `&`, `|` and `~` for `and`, `or` and `not`, with each
-    comparison in parentheses. An expression has no truth value and no hash.
+    comparison in parentheses. `x[...]` is NumPy's indexing within each row. An expression has no truth value and no
+    hash, and is not iterable.
 
     >>> x = ff.col("x")
     >>> ff.from_arrays({"x": [1, None, 3]}).select(odd=2 * x + 1, inside=(x > 0) & (x < 2))
@@ -95,7 +103,23 @@ def where(condition: Expr, then: Value, otherwise: Value) -> Expr:
     return lit(condition)._call("where", nulls.bind_where, then, otherwise)
 
 
-def stack(columns: Sequence[str | Expr] | Mapping[str, Expr], dtype: DTypeLike | None = None) -> Expr:
+Several = Sequence[str | Expr] | Mapping[str, Expr]
+
+
+def _several(function: str, columns: Several) -> list[Expr]:
+    if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
+        raise SchemaError(f'{function} takes a list of columns, such as ["x", "y"].')
+    return list(map(lit, columns.values()) if holds_expressions(columns) else map(as_expr, columns))
+
+
+def _stacked(function: str, binder: Binder, columns: Several, dtype: DTypeLike | None) -> Expr:
+    first, *rest = _several(function, columns)
+    if dtype is not None and other_unit(dtype):
+        first, *rest = (column.cast(dtype) for column in (first, *rest))
+    return first._call(function, binder, *rest, dtype=None if dtype is None else dtype_name(dtype))
+
+
+def stack(columns: Several, dtype: DTypeLike | None = None) -> Expr:
     """`columns` of one shape, side by side along a new first axis of each row. A `Fitted` gives its expressions.
 
     They are cast to `dtype`. Without it they need one that holds them all exactly, which int64 and floats lack.
@@ -106,12 +130,36 @@ def stack(columns: Sequence[str | Expr] | Mapping[str, Expr], dtype: DTypeLike |
     [1.0, 0.5]
     [2.0, 1.5]
     """
-    if isinstance(columns, str | Expr | set | frozenset) or not len(columns):
-        raise SchemaError('stack takes a list of columns, such as ff.stack(["x", "y"]).')
-    first, *rest = map(lit, columns.values()) if holds_expressions(columns) else map(as_expr, columns)
-    if dtype is not None and other_unit(dtype):
-        first, *rest = (column.cast(dtype) for column in (first, *rest))
-    return first._call("stack", shapes.bind_stack, *rest, dtype=None if dtype is None else dtype_name(dtype))
+    return _stacked("stack", shapes.bind_stack, columns, dtype)
+
+
+def hstack(columns: Several, dtype: DTypeLike | None = None) -> Expr:
+    """The scalars and vectors in `columns`, end to end in one vector. A `Fitted` gives its expressions.
+
+    They are cast to `dtype`, as in `stack`. If any is a list, so is the result, and it is missing where that list is.
+
+    >>> frame = ff.from_arrays({"age": [30, 40], "city": [2, 0]})
+    >>> frame.select(x=ff.hstack(["age", ff.col("city").one_hot(3)], "float32"))
+    x
+    float32[4]
+    [30.0, 0.0, 0.0, 1.0]
+    [40.0, 1.0, 0.0, 0.0]
+    """
+    return _stacked("hstack", shapes.bind_hstack, columns, dtype)
+
+
+def cross(columns: Several, n: int) -> Expr:
+    """An id below `n` for the combination of values in `columns`, equal to TensorFlow's `tf.sparse.cross_hashed`.
+
+    They hold text, integers or bools, and their order matters. Any null gives a null. A scalar meets each item of a
+    list. Two lists meet item by item, where TensorFlow would pair every item with every other.
+
+    >>> frame = ff.from_arrays({"a": ["ab", "a"], "b": ["c", "bc"]})
+    >>> frame.select(y=ff.cross(["a", "b"], 1000)).to_arrow().to_pydict()
+    {'y': [419, 942]}
+    """
+    first, *rest = _several("cross", columns)
+    return first._call("cross", bind_cross, *rest, n=check_integer("n", n, 1))
 
 
 def sparse(indices: str | Expr, values: str | Expr, size: int) -> Expr:
