@@ -16,7 +16,8 @@ import numpy as np
 
 from feedframe.columns.arrow import check_nesting
 from feedframe.errors import SchemaError
-from feedframe.expr import Expr, col, lit, sparse, stack, where
+from feedframe.expr import Expr, col, cross, hstack, lit, sparse, stack, where
+from feedframe.expr.indexing import as_written
 from feedframe.expr.joining import Table, joined_row, joined_value
 from feedframe.expr.positions import ending_in
 from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
@@ -112,6 +113,16 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
             return ending_in(x, options["shape"])
         case "reshape", [x]:
             return x.reshape(options["shape"])
+        case "hstack" | "cross", _:
+            return hstack(operands, **options) if name == "hstack" else cross(operands, **options)
+        case "index", [x]:
+            return x[as_written(options["key"])]
+        case "mask", [x, mask]:
+            return x[mask]
+        case "transpose", [x]:
+            return x.transpose(options["axes"])
+        case _, [x] if name.startswith("dt."):
+            return _method(x.dt, name[3:])(**options)
         case "bucketize", [x]:
             return x.bucketize(options["edges"] if options["exact"] else list(options["edges"]), right=options["right"])
         case "decode_image", [x, *given]:
