@@ -59,6 +59,12 @@ EXPRESSIONS = [
     s.str.replace('a', 'b') ; s.str.replace('a+', 'b', regex=True) ; s.str.slice(1) ; s.str.slice(-3, -1)
     s.str.split() ; s.str.split(',')
     s.tokenize(tokenizer('BPE')) ; s.tokenize(tokenizer('Unigram'), add_special_tokens=False)
+    v.sum() ; items.mean() ; v.min(0) ; v.reshape(2, 2).max((1, -2)) ; items.any(axis=-1) ; v.to_sparse().all()
+    v[0] ; items[-50:] ; v[3:0:-2] ; v.reshape(2, 2)[..., 1] ; v[()] ; items[[0, -1]] ; items[[]] ; items[items > 1]
+    v[[True, False, True, True]] ; v.to_sparse()[np.array([3, 1], 'int32')]
+    v.transpose() ; v.reshape(2, 2).transpose(1, 0) ; ff.hstack(['n', m, items]) ; ff.hstack([n, v], 'float32')
+    day.dt.year() ; day.dt.month() ; day.dt.day() ; day.dt.weekday() ; day.dt.hour() ; day.dt.minute()
+    day.dt.second() ; day.dt.truncate('1mo') ; s + '/' + s ; ff.cross(['s', n], 1000)
     ff.apply(abs, 'n', type='int64') ; ff.apply(max, n, 'x', type=ff.Ragged('int32', 2), key='a')
     ff.apply(dict, n, type={'a': str, 'b': ff.Sparse('float32', 3)})['b']
     """),
