@@ -117,3 +117,23 @@ def test_cross_keeps_its_ids_and_tells_its_columns_apart():
 def test_mistakes_fail_where_they_are_written(mistake, message):
     with pytest.raises(ff.SchemaError, match=message):
         ff.from_arrays({"s": ["a"], "f": [0.5], "t": np.zeros(1, "M8[D]")}).select(y=mistake())
+
+
+def test_a_saved_transform_gives_each_request_its_rows_bits(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {
+        "at": times("us")[:20].tolist(),
+        "city": [f"c{number % 3}" for number in range(20)],
+        "prices": [rng.normal(size=length).tolist() for length in range(0, 400, 20)],
+    }
+    at, prices = col("at").dt, col("prices")
+    frame = ff.from_arrays(columns).select(
+        x=ff.hstack([prices.mean(), prices[prices > 0].sum(), prices[-50:].max(), prices[::-1][:3].pad(3)], "float64"),
+        id=ff.cross([col("city") + "/", at.weekday(), at.hour()], 1000),
+        week=at.truncate("1w"),
+    )
+    frame.transform().save(tmp_path / "transform")
+    transform, batch = ff.Transform.load(tmp_path / "transform"), frame.collect()
+    for row in range(20):
+        served = transform({name: column[row] for name, column in columns.items()})
+        assert [served[name].tobytes() for name in batch] == [batch[name][row].tobytes() for name in batch]
