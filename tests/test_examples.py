@@ -73,3 +73,10 @@ def test_the_forecaster_beats_repeating_yesterday(tmp_path):
     assert f"{20 * (2000 - 96 - 24 + 1):,} training windows" in output
     error, yesterday = map(float, re.search(r"error (\S+); as yesterday (\S+)", output).groups())
     assert error < 0.6 * yesterday
+
+
+def test_the_recommender_learns_and_serves_what_it_evaluated(tmp_path):
+    output = run_example("recommender.py", tmp_path)
+    assert float(re.search(r"50% of training rows; AUC (\S+)", output)[1]) > 0.78
+    served, evaluated = map(float, re.search(r"served (\S+), evaluated (\S+)", output).groups())
+    assert served == pytest.approx(evaluated, abs=2e-4)
