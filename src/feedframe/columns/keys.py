@@ -37,7 +37,7 @@ class KeyIndex:
 
     def find(self, columns: Sequence[Parts]) -> np.ndarray:
         """For each key, flat, the first row that has it, or -1."""
-        return _native.find_keys(self._slots, self._held, self._keys(columns))
+        return _native.find_keys(self._slots, self._held, self._keys(columns)).view(np.int64)  # not longlong
 
     def _keys(self, columns: Sequence[Parts]) -> Any:
         keys, usable = [], None

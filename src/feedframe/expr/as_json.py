@@ -41,7 +41,7 @@ def all_to_json(roots: Sequence[Node], refusal: str) -> tuple[list[dict[str, Any
     numbers: dict[str, int] = {}
     built: list[Expr] = []
     for node in (node for root in roots for node in walk(root) if node._identity not in numbers):
-        with contextlib.suppress(TypeError, ValueError):
+        with contextlib.suppress(TypeError, ValueError, LookupError):
             options = {"column": node._options["column"]} if node._name == "joined_value" else node._options
             operands = [numbers[operand._identity] for operand in node._operands]
             calls.append(

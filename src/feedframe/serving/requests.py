@@ -19,7 +19,7 @@ from feedframe.columns.parts import Column, Columns, Level, Parts, arrow_type, f
 from feedframe.columns.ragged import RaggedArray
 from feedframe.columns.rows import concat
 from feedframe.errors import BadRows, DataError, SchemaError, reason_of
-from feedframe.schema import ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of
+from feedframe.schema import ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of, with_dtype
 
 # By a column's kind: the Python types that need no look at their values, and the other kinds that may fit.
 _PLAIN: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {float, int}, "U": {str}, "S": {str, bytes}}
@@ -149,6 +149,8 @@ class _Key:
             or isinstance(found, Sparse) != isinstance(self.type, Sparse)
         ):
             raise SchemaError(f"It is {found}")
+        if depth_of(found) > depth_of(self.type):  # tensors look like lists when one is missing
+            return column.cast(arrow_type(with_dtype(self.type, item.dtype)))
         if self._kind == "M" and found == Dense("str"):
             with contextlib.suppress(pa.ArrowException):  # times with an offset, which columns hold in UTC
                 return column.cast(pa.timestamp("ns" if "ns" in self._item.dtype else "us", "UTC"))

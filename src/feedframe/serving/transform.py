@@ -91,6 +91,8 @@ class Transform:
         Without `overwrite`, a path that exists is an error. So is a step that calls a function of yours.
 
         >>> ff.read_csv("houses.csv").select(large=ff.col("area") > 100).transform().save("transform.json")
+        >>> ff.Transform.load("transform.json")({"area": 99})
+        {'large': np.False_}
         """
         saved.save(path, _FORMAT, _VERSION, recipes.to_json(self._recipe), overwrite)
 
