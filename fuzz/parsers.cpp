@@ -12,6 +12,7 @@
 #include "../native/json_survey.h"
 #include "../native/lines.h"
 #include "../native/survey.h"
+#include "../native/tar.h"
 #include "../native/tensor.h"
 #include "../native/wire.h"
 #include "jpeg.h"
@@ -239,6 +240,37 @@ void json_rows(Bytes input) {
   json_columns(all.records, input[1]);
 }
 
+void archive(Bytes bytes, size_t choice) {
+  Spans spans = find_both_ways(bytes, tar::find_samples), again;
+  size_t count = spans.starts.size(), first = count ? choice % count : 0;
+  tar::pending_size(bytes);
+  if (!count) return;
+  tar::find_samples(bytes.first(spans.ends[first]), spans.starts[first], true, again);
+  require(again.starts.size() == 1 && again.ends[0] == spans.ends[first], "a sample, read alone, is that sample");
+  AllRecords all(bytes, view(spans.starts), view(spans.ends));
+  std::vector<tar::Wanted> wanted;
+  for (auto& name : tar::survey(all.records, {}, 4).extensions) wanted.push_back({name, tar::Use(choice++ % 3)});
+  Decoded out = tar::decode(all.records, wanted, choice & 4, true);
+  bool is_damaged = std::ranges::any_of(out.faults, [](auto& f) { return f.code == "header" || f.code == "cut"; });
+  require(spans.first_damaged < 0 ? !is_damaged : !out.faults.empty(), "the scan and the decoder agree on damage");
+  require(!out.faults.empty() || out.columns[0].text_offsets.size() == count + 1, "each sample has a key");
+}
+
+void archives(Bytes input) {
+  if (input.empty()) return;
+  // Few mutations keep a checksum right, so those of the blocks that look like headers are also mended.
+  std::vector<uint8_t> mended(input.begin(), input.end());
+  for (size_t at = 0; at + 512 <= mended.size(); at += 512) {
+    uint8_t* header = &mended[at];
+    if (header[257] != 'u') continue;
+    std::memset(header + 148, ' ', 8);
+    std::snprintf(reinterpret_cast<char*>(header + 148), 7, "%06o",
+                  std::accumulate(header, header + 512, 0u) & 0777777);
+  }
+  archive(input, input.back());
+  archive(mended, input.back());
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -253,6 +285,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     require(jpeg_box_agrees(input), "a box has the pixels of the whole image");
   } else if (target == "tensor") {
     tensor(input);
+  } else if (target == "tar") {
+    archives(input);
   } else if (target == "json") {
     json_rows(input);
   } else {

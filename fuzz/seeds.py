@@ -1,9 +1,11 @@
 """Writes a sound input for each parser to start from: python seeds.py FOLDER."""
 
 import sys
+import tarfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import archives
 import wire
 
 EXAMPLE = {"n": -1, "f": 0.5, "ids": list(range(100, 20_000, 999)), "s": [b"ab", b""], "none": None}
@@ -15,6 +17,10 @@ SEEDS = {
     "tensor": map(
         bytes.fromhex, ["0801120022040000c03f", "080712041202080242016142026263", "08091204120208035202017f"]
     ),
+    "tar": [
+        archives.archive([("d/a.cls", b"1"), ("d/" * 60 + "b.x", b""), ("é.x", b"2"), ("é.Y", b"")], kind)[:7168]
+        for kind in (tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
+    ],
     "csv": [
         b'\0\x20\x001,"a\r\n""b",2.5\n-12345678901,x,1e5,\r\n',
         b"\xd1\x1d\x001'234,5; NA ;true\n#\n;;\n",

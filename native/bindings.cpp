@@ -20,11 +20,13 @@
 #include "json_survey.h"
 #include "keys.h"
 #include "lines.h"
+#include "named_files.h"
 #include "narrowing.h"
 #include "packing.h"
 #include "permutation.h"
 #include "resize.h"
 #include "survey.h"
+#include "tar.h"
 #include "tensor.h"
 #include "utf8.h"
 
@@ -329,6 +331,29 @@ void bind_json(nb::module_& m) {
   });
 }
 
+void bind_tar(nb::module_& m) {
+  m.def("is_tar_header", [](ByteArray bytes) { return tar::is_header(view(bytes)); });
+  m.def("pending_tar_size", [](ByteArray bytes) { return tar::pending_size(view(bytes)); });
+  m.def("find_tar_samples", [](ByteArray bytes, Int64Array bounds, bool final) {
+    return find_in_blocks(
+        bytes, bounds, [&](Bytes head, size_t start, Spans& spans) { tar::find_samples(head, start, final, spans); });
+  });
+  m.def("survey_tar", [](RecordArrays records, std::vector<nb::bytes> extensions, size_t most) {
+    std::vector<std::string> known;
+    for (auto& extension : extensions) known.emplace_back(extension.c_str(), extension.size());
+    tar::Survey survey = without_gil([&] { return tar::survey(view(records), std::move(known), most); });
+    nb::list found;
+    for (auto& extension : survey.extensions) found.append(to_bytes(extension));
+    return nb::make_tuple(found, to_numpy(std::move(survey.keys)), to_numpy(std::move(survey.members)));
+  });
+  m.def("decode_tar",
+        [](RecordArrays records, std::vector<std::tuple<nb::bytes, int>> columns, bool strict, bool all_faults) {
+          std::vector<tar::Wanted> wanted;
+          for (auto& [name, use] : columns) wanted.push_back({{name.c_str(), name.size()}, static_cast<tar::Use>(use)});
+          return to_python(without_gil([&] { return tar::decode(view(records), wanted, strict, all_faults); }));
+        });
+}
+
 void bind_rows(nb::module_& m) {
   m.def("empty", [](size_t size) { return to_numpy(Buffer<uint8_t>(size)); });
   m.def("allow_idle_bytes", allow_idle_bytes);
@@ -420,6 +445,16 @@ void bind_keys(nb::module_& m) {
 void bind_file_system(nb::module_& m) {
   m.def("exchange_paths",
         [](nb::bytes first, nb::bytes second) { return exchange_paths(first.c_str(), second.c_str()); });
+  m.def("file_sizes", [](nb::bytes root, ByteArray text, Int64Array offsets) {
+    std::string folder(root.c_str(), root.size());
+    return to_numpy(without_gil([&] { return file_sizes(folder, view(text), view(offsets)); }));
+  });
+  m.def("read_whole_files",
+        [](nb::bytes root, ByteArray text, Int64Array offsets, Int64Array sizes, Vector<uint8_t> out) {
+          std::string folder(root.c_str(), root.size());
+          return to_numpy(
+              without_gil([&] { return read_whole_files(folder, view(text), view(offsets), view(sizes), view(out)); }));
+        });
   m.def("read_ranges", [](nb::bytes path, Int64Array offsets, Int64Array sizes, Vector<uint8_t> out) {
     std::string name(path.c_str(), path.size());
     FileRead read = without_gil([&] { return read_ranges(name, view(offsets), view(sizes), view(out)); });
@@ -435,6 +470,7 @@ NB_MODULE(_native, m) {
   bind_csv(m);
   bind_lines(m);
   bind_json(m);
+  bind_tar(m);
   bind_rows(m);
   bind_keys(m);
   bind_encoders(m);
