@@ -24,6 +24,7 @@ READERS = {
     "arrow-file": ff.read_arrow,
     "arrow-stream-compressed": ff.read_arrow,
     "raw": lambda path, **options: ff.read_raw(f"{path}/{{00..06}}.bin", ">i8", **options).rename({"value": "id"}),
+    "webdataset-mixed": lambda path, **options: ff.read_webdataset(path, **options).rename({"cls": "id"}),
     "npz": ff.read_numpy,
     "hdf5-gzip": ff.read_hdf,
     "pandas-fixed": ff.read_hdf,

@@ -48,6 +48,7 @@ __all__ = [
     "read_text",
     "read_tfds",
     "read_tfrecord",
+    "read_webdataset",
     "sparse",
     "stack",
     "where",
@@ -76,6 +77,7 @@ if _typing.TYPE_CHECKING:
     from feedframe.formats.text import read_text
     from feedframe.formats.tfds import read_tfds
     from feedframe.formats.tfrecord import read_tfrecord
+    from feedframe.formats.webdataset import read_webdataset
     from feedframe.frame import Frame
     from feedframe.order.blocks import Blocks
     from feedframe.schema import Dense, Ragged, Sparse
@@ -102,6 +104,7 @@ else:
         "formats.text": "read_text",
         "formats.tfds": "read_tfds",
         "formats.tfrecord": "read_tfrecord",
+        "formats.webdataset": "read_webdataset",
         "frame": "Frame",
         "schema": "Dense Ragged Sparse",
         "order.blocks": "Blocks",

@@ -44,6 +44,7 @@ _BY_CONTENT = {
     "image": "images",
     "json": "json",
     "arrow": "arrow",
+    "tar": "webdataset",
 }
 _BY_ENDING = {"json|jsonl|ndjson": "json", "txt|text": "text", "arrow|feather|ipc": "arrow"}
 
@@ -84,6 +85,8 @@ def _format_of_file(file: File) -> str | None:
         return "images"
     if any(word in os.path.basename(file.path).lower() for word in (".tfrec", ".records")):  # so that damage is found
         return "tfrecord"
+    if re.search(rf"\.(tar({COMPRESSED})?|tgz)$", name_of(file).lower()):
+        return "webdataset"
     if named and not (named == "text" and _is_table(start + b"\n.")):
         return named
     return "csv" if magic.is_text(head.replace(b"\0", b"").replace(b"\x1b", b"")) else None
@@ -107,6 +110,8 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
     formats = [_format_of_file(files[number]) for number in (0, len(files) // 2, -1)]
     if "images" in formats:  # a folder of images often has notes beside them
         return "images"
+    if "webdataset" in formats:  # and one of shards has their tables
+        return "webdataset"
     if formats[0] == "tfrecord" and not store.file(folder) and not set(folder) & set("*?[@"):
         beside = files[0].path.rpartition("/")[0]
         if store.file(f"{beside}/features.json") and store.file(f"{beside}/dataset_info.json"):

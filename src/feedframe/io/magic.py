@@ -41,6 +41,7 @@ _PATTERNS = {
 EXPLANATIONS = {
     "arrow": "an Arrow or Feather file. Use read_arrow",
     "tfrecord": "a TFRecord file. Use read_tfrecord",
+    "tar": "a tar archive. Use read_webdataset for samples such as 7.jpg and 7.cls, and unpack anything else",
     "parquet": "a Parquet file. Use read_parquet",
     "hdf5": "an HDF5 file. Use read_hdf",
     "npy": "a NumPy array. Use read_numpy",
@@ -49,7 +50,7 @@ EXPLANATIONS = {
     "json": "JSON. Use read_json",
     "lfs": "a Git LFS pointer, which is text standing in for the data. Run `git lfs pull`",
     **{
-        name: f"compressed with {name}, which only CSV, JSON, text and TFRecord files may be, and only once. Unpack it"
+        name: f"compressed with {name}, which only CSV, JSON, text, TFRecord and tar may be, and only once. Unpack it"
         for name in ("gzip", "zstd", "xz", "bzip2")
     },
 }
@@ -59,6 +60,9 @@ def kind_of_content(head: bytes) -> str | None:
     # The header's CRC comes first: a plain TFRecord file can start like a compressed one.
     if len(head) >= 12 and _native.find_header(np.frombuffer(head[:12], np.uint8)) == 0:
         return "tfrecord"
+    # A tar archive starts with any name, and "80" is a zlib header.
+    if _native.is_tar_header(np.frombuffer(head, np.uint8)):
+        return "tar"
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind

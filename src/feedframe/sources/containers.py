@@ -69,6 +69,7 @@ class Container(ABC):
 
     files: Sequence[File]
     limit: Limit  # on the size of a record
+    can_resync = True  # if not, more is sampled from the start of each file
     footer = 0  # records at the end of each file that are not rows
 
     @abstractmethod

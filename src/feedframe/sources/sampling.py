@@ -21,12 +21,20 @@ _PLACES = 32
 _PLACE_BYTES = 1 << 18
 
 
+def _is_small(container: Container) -> bool:
+    sizes = [file.size for file in container.files if file.size]
+    return sum(sizes) <= _SMALL_BYTES and (not any_remote(container.files) or len(sizes) <= 64)
+
+
+def is_whole_sample(container: Container, sampled_bytes: int) -> bool:
+    """Whether a sample whose pieces came to that much data held every record."""
+    return _is_small(container) and sampled_bytes <= _MOST_INFLATED_BYTES
+
+
 def sample_records(container: Container) -> Iterator[Records]:
     """Pieces from the middle of a file are a guess: their record numbers are unknown, and start at -1."""
     files = [number for number, file in enumerate(container.files) if file.size]
-    if sum(container.files[number].size for number in files) <= _SMALL_BYTES and (
-        not any_remote(container.files) or len(files) <= 64
-    ):
+    if _is_small(container):
         total = 0
         for rows in itertools.chain.from_iterable(container.scan(file, growing(1 << 20)) for file in files):
             yield rows
@@ -37,14 +45,15 @@ def sample_records(container: Container) -> Iterator[Records]:
     places = _PLACES // len(chosen)
     for file in chosen:
         stream = container.open(file)
-        head_bytes = _PLACE_BYTES * (1 if stream.enterable else places)
+        is_probed = stream.enterable and container.can_resync
+        head_bytes = _PLACE_BYTES * (1 if is_probed else places)
         count = 0
         for head in container.scan(file, itertools.repeat(head_bytes), stream):
             yield head
             if (count := count + head.count) >= 16:  # of large records, too, it takes several to see what varies
                 break
         size, read = container.files[file].size, stream.position
-        if count and stream.enterable and size > read:
+        if count and is_probed and size > read:
             offsets = {max(read, (size - _PLACE_BYTES) * place // (places - 1)) for place in range(1, places)}
             yield from filter(None, (_probe(container, file, offset, head) for offset in sorted(offsets)))
 
