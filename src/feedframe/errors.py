@@ -88,6 +88,7 @@ class Fault(NamedTuple):
     row: int  # among the rows being worked on
     message: str
     column: str | None = None
+    forgiven: bool = False  # the expression that found it was told to skip such rows, whatever the reader was
 
 
 class BadRows(Exception):

@@ -258,7 +258,7 @@ class Pivots:
 
 
 def _check_finite(frame: Frame, pivots: dict[str, np.ndarray]) -> None:
-    if frame._plan.source.traits.skips_bad_rows and len(next(iter(pivots.values()))) != frame.count():
+    if frame._plan.skips_rows and len(next(iter(pivots.values()))) != frame.count():
         raise DataError("Pivots need every row, and some were skipped. Write the sound rows out first, and read those.")
     for name, values in pivots.items():
         if len(bad := np.flatnonzero(~np.isfinite(values))):

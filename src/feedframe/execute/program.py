@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -12,11 +12,13 @@ from feedframe.columns import rows as column_rows
 from feedframe.columns.parts import Column, Columns, to_parts
 from feedframe.columns.sizes import Sizes, fixed_bytes
 from feedframe.errors import SKIP_ADVICE, BadRows, DataError, Fault, describe_fault
+from feedframe.execute import file_reads
 from feedframe.execute.prepared import Prepared
 from feedframe.expr.binding import Bound, Evaluator, footprint
 from feedframe.expr.context import Occasion, RowContext
+from feedframe.expr.files import reads_files
 from feedframe.plan.steps import Apply
-from feedframe.schema import ColumnType, Dense, depth_of
+from feedframe.schema import TEXT, ColumnType, Dense, depth_of, item_of
 from feedframe.sources.contract import Locator, Rows
 from feedframe.sources.reads import RowNumbers
 from feedframe.workers import Clock
@@ -90,11 +92,12 @@ class Program:
         needed = plan.inputs(outputs)
         self.inputs = list(needed[0])
         self._stages: list[tuple[Apply, int]] = []  # with the number of its step
-        expressions = list(then)
+        expressions, judged = list(then), []
         for number, step in enumerate(plan.steps):
             expressions += step.expressions(needed[number])
-            if step.condition and self._skips:
+            if step.condition and plan.upto(number + 1).skips_rows:
                 self._stages.append((partial(_judging_again, Evaluator([step.condition])), number))
+                judged.append(step.condition)
             if apply := step.compile(needed[number]):
                 self._stages.append((apply, number))
         types = [plan.schema[name] for name in outputs]
@@ -104,6 +107,10 @@ class Program:
         self._fixed_bytes = max(16, fixed, sum(map(fixed_bytes, types)), sum(map(fixed_bytes, stored)))
         # Lists of small integers grow as they are decoded, and lists of lists more.
         self._growth = max([growth, *(16 if depth_of(type_) > 1 else 4 for type_ in types if depth_of(type_))])
+        self._reads_files = plan.source.traits.reads_files or reads_files(expressions + judged)
+        # Files are let go piece by piece, unless they or their like are the result, or are read by the caller.
+        unsized = any(item_of(type_).dtype in TEXT or depth_of(type_) for type_ in types)
+        self._then = Evaluator(then) if self._reads_files and (unsized or reads_files(then)) else None
 
     def weights(self, window: Window) -> Sizes:
         """An estimate of what each row takes while it is computed: one number, unless some take far more."""
@@ -115,13 +122,24 @@ class Program:
             return mean if even else np.maximum(self._growth * sizes, self._fixed_bytes)
         return max(self._fixed_bytes, self._growth * sizes)
 
-    def slices(self, window: Window, positions: np.ndarray) -> list[np.ndarray]:
+    def slices(self, window: Window, positions: np.ndarray) -> Iterable[np.ndarray]:
         """Into chunks."""
         weights = self.weights(window)
-        return weighed_slices(positions, weights[positions] if isinstance(weights, np.ndarray) else weights)
+        slices = weighed_slices(positions, weights[positions] if isinstance(weights, np.ndarray) else weights)
+        if (then := self._then) is None:
+            return slices
+
+        def compute(rows: np.ndarray) -> None:
+            then(self._compute(window, rows), window.context(rows, self._prepared, len(self._prepared.plan.steps)))
+
+        return (part for rows in slices for part in file_reads.weighed(compute, rows))
 
     def compute(self, window: Window, positions: np.ndarray) -> Columns:
         """Raises BadRows."""
+        compute = partial(self._compute, window)
+        return file_reads.in_pieces(compute, positions) if self._reads_files else compute(positions)
+
+    def _compute(self, window: Window, positions: np.ndarray) -> Columns:
         with self._clock.timing("decode"):
             columns = window.rows.take(positions, self.inputs, window.occasion)
         with self._clock.timing("compute"):
@@ -144,6 +162,7 @@ class Program:
                     faults = [fault._replace(message=fault.message.removesuffix(SKIP_ADVICE)) for fault in faults]
                 rows = [fault.row for fault in faults]
                 allowed = window.rows.may_skip(wanted[rows]) & (self._skips and bad.skippable)
+                allowed |= [fault.forgiven for fault in faults]
                 locator = window.rows.locator(wanted[rows])
                 if not allowed.all():
                     raise DataError(_describe(locator, first := int(allowed.argmin()), faults[first])) from None
@@ -166,9 +185,8 @@ def as_mask(answers: Column) -> np.ndarray:
 def _judging_again(condition: Evaluator, columns: Columns, context: RowContext) -> Columns:
     """A row that the filter could not judge has kept its slot. If it can be judged by now, it may not pass."""
     if not (passed := as_mask(condition(columns, context)[0])).all():
-        raise BadRows.at(
-            np.flatnonzero(~passed), "it could not be read when the rows were counted, and fails a filter."
-        )
+        message = "it could not be read when the rows were counted, and fails a filter."
+        raise BadRows(Fault(row, message, forgiven=True) for row in np.flatnonzero(~passed).tolist())
     return columns
 
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from feedframe.arguments import check_integer
 from feedframe.errors import SchemaError
-from feedframe.expr import arithmetic, categories, images, nulls, shapes, strings, tensors, tokens
+from feedframe.expr import arithmetic, categories, files, images, nulls, shapes, strings, tensors, tokens
 from feedframe.expr.crosses import bind_cross
 from feedframe.expr.dates import HasDates
 from feedframe.expr.draws import bind_random, check_name
@@ -31,6 +31,7 @@ class Expr(
     Sparsity,
     tensors.Tensors,
     images.Images,
+    files.Files,
     tokens.Tokens,
     strings.HasStrings,
 ):

@@ -202,7 +202,7 @@ class Loader:
 
     def _may_be_short(self, start: Position, world_size: int) -> bool:
         settings = self._settings
-        if settings.last == "fill" or self._plan.source.traits.skips_bad_rows:
+        if settings.last == "fill" or self._plan.skips_rows:
             return settings.last != "fill"
         taken = sum(leg.world_size * leg.size * leg.steps for leg in start.legs)
         return settings.last == "short" and math.gcd(self._rows(), taken) % (world_size * settings.size) > 0

@@ -46,6 +46,9 @@ class CopyingStore:
     def file(self, path: str) -> File | None:
         return (file := self._store.file(path.removeprefix(self._prefix))) and self._copied(file)
 
+    def within(self, folder: str, name: str) -> File | None:
+        return (file := self._store.within(folder.removeprefix(self._prefix), name)) and self._copied(file)
+
     def below(self, folder: str) -> list[File]:
         return [self._copied(file) for file in self._store.below(folder.removeprefix(self._prefix))]
 

@@ -26,8 +26,13 @@ class TemporaryError(DataError):
     """The store failed in a way that may pass. It says nothing about the file, so nothing is to be learnt from it."""
 
 
+def is_lasting(code: int | None) -> bool:
+    """Whether an errno is about the file, rather than the store."""
+    return code in _LASTING
+
+
 def _unreadable(path: str, code: int | None) -> DataError:
-    kind = DataError if code in _LASTING else TemporaryError
+    kind = DataError if is_lasting(code) else TemporaryError
     return kind(f"{printable(path)} cannot be read: {os.strerror(code or errno.EIO)}.")
 
 
@@ -64,6 +69,9 @@ class Store(Protocol):
 
     def file(self, path: str) -> File | None:
         """None if there is nothing there, or a folder."""
+
+    def within(self, folder: str, name: str) -> File | None:
+        """The same for a relative path, in which no character is special."""
 
     def below(self, folder: str) -> list[File]:
         """The files at any depth, if it is a folder."""

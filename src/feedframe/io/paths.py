@@ -41,9 +41,12 @@ class NoFiles(SchemaError, FileNotFoundError):
     pass
 
 
-class _LocalStore:
+class LocalStore:
     def file(self, path: str) -> File | None:
         return LocalFile.at(path) if os.path.lexists(path) and not os.path.isdir(path) else None
+
+    def within(self, folder: str, name: str) -> File | None:
+        return self.file(os.path.join(folder, name))
 
     def below(self, folder: str) -> list[File]:
         files: list[File] = []
@@ -80,7 +83,7 @@ def store_of(path: str, storage_options: Mapping[str, Any] | None) -> tuple[Stor
     """And the path as that store takes it."""
     options = dict(storage_options or {})
     if not re.match(r"(?!file://)[\w+]+(://|::)", path):
-        return _LocalStore(), local_name(path)
+        return LocalStore(), local_name(path)
     from feedframe.io.copies import CopyingStore
     from feedframe.io.remote import RemoteStore
 

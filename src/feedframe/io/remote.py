@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import numpy as np
 
@@ -106,6 +107,17 @@ class RemoteStore:
 
         found = [] if path.endswith("/") else self._found(path, find, _REQUEST_SECONDS)
         return next((file for file in found if isinstance(file, File)), None)
+
+    def within(self, folder: str, name: str) -> File | None:
+        if self.address.is_http:
+            folder, mark, query = folder.partition("?")
+            path = inner = f"{folder.removesuffix('/')}/{quote(name)}{mark}{query}"
+        else:
+            path = f"{folder.partition('::')[0].removesuffix('/')}/{name}"
+            top = self.retrying(folder, lambda: self.ask(lambda fs: self._name(fs, folder), _REQUEST_SECONDS))
+            inner = f"{top.removesuffix('/')}/{name}" if top else name
+        info = self.info(inner)
+        return self._as_file(path, inner, info) if info and info["type"] == "file" else None
 
     def _list(self, method: str, path: str) -> list[File | str]:
         def find(fs: Any, name: str) -> Mapping[str, Any]:

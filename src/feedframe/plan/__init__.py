@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from feedframe.columns.fields import maps_in
 from feedframe.digest import digest
 from feedframe.errors import SchemaError, listing, printable, warn
+from feedframe.expr.binding import Bound
+from feedframe.expr.files import reads_files
 from feedframe.plan.map_keys import with_whole_maps
 from feedframe.plan.steps import Names, Scan, Step
 from feedframe.schema import Schema
@@ -74,12 +76,29 @@ class Plan:
                 "will not change between epochs. To draw anew, assign those columns afterwards."
             )
 
+    def _expressions(self) -> Iterator[Bound]:
+        for step in self.steps:
+            yield from [step.condition] if step.condition else step.expressions(dict.fromkeys(step.schema))
+
+    @property
+    def reads_files(self) -> bool:
+        return self.source.traits.reads_files or reads_files(self._expressions())
+
+    @property
+    def skips_files(self) -> bool:
+        return self.source.traits.skips_files or reads_files(self._expressions(), skipping=True)
+
+    @property
+    def skips_rows(self) -> bool:
+        """Whether a row may keep its slot and yet not come."""
+        return self.source.traits.skips_bad_rows or self.skips_files
+
     def inputs(self, outputs: Iterable[str]) -> list[Names]:
         """The columns needed out of each step, for the last to give `outputs`."""
         needed = [dict.fromkeys(outputs)]
-        for step in self.steps[:0:-1]:
+        for number, step in list(enumerate(self.steps))[:0:-1]:
             names = step.inputs(needed[-1])
-            if step.condition and self.source.traits.skips_bad_rows:
+            if step.condition and self.upto(number + 1).skips_rows:
                 # A row that the filter could not judge has kept its slot, and must fail again when its turn comes.
                 names = names | dict.fromkeys(step.condition.inputs)
             needed.append(names)

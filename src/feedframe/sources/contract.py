@@ -31,6 +31,8 @@ class Traits:
     has_episodes: bool = False  # its rows are the items of other rows, which are read whole
     drawn: frozenset[str] = frozenset()  # its columns that depend on a random draw
     computed: frozenset[str] = frozenset()  # those that a plan computed before they were held in memory
+    reads_files: bool = False  # `read_file` computes its columns
+    skips_files: bool = False  # and was told to skip
     split_salts: tuple[str | None, ...] = ()  # of the splits that made these rows
     rows_in_memory: int | None = None  # None if they are stored elsewhere
 
