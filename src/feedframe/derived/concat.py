@@ -50,6 +50,8 @@ class Concat(BlockSource):
             calls_user=any(plan.calls_user for plan in self.plans),
             has_episodes=any(plan.source.traits.has_episodes for plan in self.plans),
             drawn=frozenset().union(*(plan.drawn for plan in self.plans)),
+            reads_files=any(plan.reads_files for plan in self.plans),
+            skips_files=any(plan.skips_files for plan in self.plans),
             split_salts=tuple(salt for plan in self.plans for salt in plan.split_salts),
         )
 

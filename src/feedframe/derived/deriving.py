@@ -96,7 +96,10 @@ class Derived(BlockSource):
 
     def __init__(self, plan: Plan) -> None:
         self.plan, inner = plan, plan.source.traits
-        self.traits = Traits(inner.files, inner.skips_bad_rows, inner.can_skip, split_salts=plan.split_salts)
+        skips, salts = plan.skips_files, plan.split_salts
+        self.traits = Traits(inner.files, inner.skips_bad_rows, inner.can_skip, skips_files=skips, split_salts=salts)
+        # A manifest's rows weigh little as stored, whatever their files do.
+        self._cuts_blocks = plan.reads_files or (isinstance(plan.source, Derived) and plan.source._cuts_blocks)
         self._indexes: dict[tuple[int, int | None], _Index] = {}  # by block size and stop. Copies share it
 
     @abstractmethod
@@ -183,7 +186,8 @@ class Derived(BlockSource):
                 yield numbers, measures
 
         with Progress("Counting", stored_rows) as bar, reusing_memory(STREAM_BYTES), workers.clock.counting():
-            blocks = derived_blocks(inner, self._owners(watched(), bad), self.weigh, size, self.group(inner, size))
+            owners, group = self._owners(watched(), bad), self.group(inner, size)
+            blocks = derived_blocks(inner, owners, self.weigh, size, group, cuts=self._cuts_blocks)
         if self.if_nothing and reached and self._stop != 0 and not len(blocks.table):
             warn(self.if_nothing)
         if bad[0]:

@@ -115,7 +115,8 @@ class InnerRows:
             if len(found := np.argwhere(np.isin(numbers, list(reasons)))):
                 needed = dict(zip(found[:, 0].tolist(), numbers[*found.T].tolist()))
                 said = {number: f"it needs a bad value. {reasons[number]()}" for number in set(needed.values())}
-                raise BadRows(Fault(row, said[number]) for row, number in needed.items())
+                # Whoever left the value out, a reader or read_file, was told to skip.
+                raise BadRows(Fault(row, said[number], forgiven=True) for row, number in needed.items())
 
     def locator(self, rows: np.ndarray) -> Locator:
         places, locators = self.order[rows], self._locators

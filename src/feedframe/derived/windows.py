@@ -21,6 +21,7 @@ from feedframe.digest import digest
 from feedframe.errors import BadRows, SchemaError, listing
 from feedframe.expr.binding import Evaluator, bind
 from feedframe.expr.context import Occasion, RowContext
+from feedframe.expr.files import reads_files
 from feedframe.expr.names import column_names
 from feedframe.expr.tree import Node
 from feedframe.order.blocks import BlockTable
@@ -118,7 +119,9 @@ class Windows(Gathering):
         """`valid` has the columns that tell the repeated rows of each window. Without any, edges are dropped."""
         super().__init__(plan)
         self.reaches, self.valid, self.deciding, self.stride = reaches, valid, by, stride
-        self.traits = replace(self.traits, drawn=drawn)
+        late = bind([reach.late for reach in reaches.values() if reach.late is not None], plan.schema)
+        reads, skips = reads_files(late), plan.skips_files or reads_files(late, skipping=True)
+        self.traits = replace(self.traits, drawn=drawn, calls_user=reads, reads_files=reads, skips_files=skips)
         self.back = max(0, *(-reach.start for reach in reaches.values()))
         self.span = self.back + max(1, *(reach.stop for reach in reaches.values()))  # the rows that one needs
         self.schema = {**plan.schema, **{name: reach.type for name, reach in reaches.items()}}

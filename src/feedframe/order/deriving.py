@@ -53,10 +53,12 @@ def runs_of(table: BlockTable, blocks: np.ndarray) -> np.ndarray:
     return np.where(in_run, np.searchsorted(table.run_starts, blocks, "right") - 1, -1)
 
 
-def derived_blocks(inner: BlockTable, pieces: Iterable[Owners], weigh: Weigh, size: int, group: int) -> DerivedBlocks:
+def derived_blocks(
+    inner: BlockTable, pieces: Iterable[Owners], weigh: Weigh, size: int, group: int, *, cuts: bool = False
+) -> DerivedBlocks:
     """A block starts at each run, and wherever `group` times `size` more bytes have passed.
 
-    Stored blocks are never cut, unless they weigh nothing: then their rows are fetched one by one.
+    Stored blocks are cut only with `cuts`, or if they weigh nothing: then their rows are fetched one by one.
     """
     stored_before = np.append(0, inner.nbytes.cumsum())
     heads, tails, previous = [np.empty((10, 0), np.int64)], [], np.full((2, 1), -2)
@@ -64,7 +66,7 @@ def derived_blocks(inner: BlockTable, pieces: Iterable[Owners], weigh: Weigh, si
     for owners in (owners for owners in pieces if len(owners.numbers)):
         blocks = block_of(inner, owners.numbers)
         held = weigh(np.zeros_like(blocks), owners.rows_before, owners.items_before)
-        passed = np.where(inner.nbytes[blocks] > 0, stored_before[blocks], held)
+        passed = np.where(inner.nbytes[blocks] > 0, stored_before[blocks] + cuts * held, held)
         keys = np.stack([runs_of(inner, blocks), passed // (group * size)])
         starts = np.flatnonzero(np.diff(keys, prepend=previous).any(axis=0))
         heads.append(np.stack([field[starts] for field in owners]))
