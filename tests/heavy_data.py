@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
 import zstandard
+from archives import write_samples
 from PIL import Image
 
 import feedframe as ff
@@ -310,6 +311,55 @@ def windows_over_a_file_for_each_row():
     for number in range(40):
         Path(f"{number}").write_bytes(bytes(500_000))
     return "ff.read_files(many('.')).windows({'clip': ('bytes', -1, 1)}, edge='repeat').select('clip')"
+
+
+@case(4)
+def tar_of_large_and_tiny_samples():
+    samples = [{"__key__": str(i), "bin": bytes(1 << 20 if i < 30 else 1)} for i in range(1000)]
+    write_samples("a.tar", samples)
+    write_samples("b.tar.gz", samples, gzip.compress)
+    return "ff.read_webdataset(many('a.tar') + many('b.tar.gz'))"
+
+
+def _manifest_of_small_then_large_files():
+    Image.new("RGB", (8, 8)).save("small.png")
+    Path("large.png").write_bytes(Path("small.png").read_bytes() + bytes(4 << 20))
+    return "ff.from_arrays({'path': ['small.png'] * 200 * n + ['large.png'] * 70 * n})"
+
+
+@case(2)
+def manifest_of_files():
+    return f"{_manifest_of_small_then_large_files()}.select(x=ff.col('path').read_file('.'))"
+
+
+@case(128)
+def manifest_of_files_filtered_and_made_small():
+    frame, data = _manifest_of_small_then_large_files(), "ff.col('path').read_file('.')"
+    return f"{frame}.filter({data}.str.len_bytes() > 0).select(x={data}.decode_image(8))"
+
+
+def _manifest_in_one_block():
+    Path("a.bin").write_bytes(bytes(1 << 20))
+    Path("list.csv").write_text("path\n" + "a.bin\n" * 200)
+    return "ff.read_csv('list.csv').head(20 * n)", "ff.col('path').read_file('.')"
+
+
+@case(2)
+def windows_over_a_manifest():
+    frame, data = _manifest_in_one_block()
+    return f"{frame}.select(x={data}).windows({{'clip': ('x', 0, 2)}}, edge='repeat')"
+
+
+@case(2)
+def packed_manifest():
+    frame, data = _manifest_in_one_block()
+    return f"{frame}.select(x={data}.decode_raw('int64')).pack('x', 1 << 15)"
+
+
+@case(2)
+def exploded_manifest():
+    frame, data = _manifest_in_one_block()
+    return f"{frame}.select(x={data}.decode_raw('uint8', (-1, 1 << 18))).explode('x')"
 
 
 @case(64)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
 import zstandard
+from archives import write_samples
 from wire import write_examples
 
 import feedframe as ff
@@ -150,6 +151,25 @@ def _files(folder):
     return lambda folder: ff.read_files(folder).select(id=number, x=(number / 2).cast("float32"))
 
 
+def _webdataset(folder, compressors):
+    for number, ids in enumerate(PARTS):
+        samples = ({"__key__": f"{'é' * (i % 50 == 0)}{i}", "cls": i} for i in ids)
+        write_samples(folder / f"{number}.tar", samples, compressors[number % len(compressors)])
+    number = ff.col("cls")
+    return lambda folder: ff.read_webdataset(folder).select(id=number, x=(number / 2).cast("float32"))
+
+
+def _manifest(folder):
+    _files(folder)
+    paths = ff.from_arrays({"path": [f"{number:04}" for number in range(ROWS)]})
+
+    def read(folder):
+        number = ff.col("path").read_file(folder).cast("int64")
+        return paths.select(id=number, x=(number / 2).cast("float32"))
+
+    return read
+
+
 def _tfds(folder):
     _tfrecord(folder, [bytes])
     for number in range(len(PARTS)):
@@ -235,6 +255,9 @@ SOURCES = {
     "pandas-fixed": lambda folder: _pandas_hdf5(folder, "fixed"),
     "pandas-table": lambda folder: _pandas_hdf5(folder, "table"),
     "files": _files,
+    "manifest": _manifest,
+    "webdataset": lambda folder: _webdataset(folder, [bytes]),
+    "webdataset-mixed": lambda folder: _webdataset(folder, [bytes, gzip.compress, zstandard.compress]),
     "tfds": _tfds,
     "fsspec": _through_fsspec,
 }

@@ -158,6 +158,17 @@ def test_assembled_vectors_are_one_sparse_column(spark, tmp_path):
         ff.read_parquet(path, schema={"v": ff.Sparse("float64", 9)}).collect()
 
 
+def test_the_executors_read_the_files_that_a_shard_names(spark, tmp_path):
+    from archives import write_samples
+
+    write_samples(tmp_path / "a.tar", ({"__key__": str(n), "txt": f"{n}.bin"} for n in range(20)))
+    for n in range(1, 20):
+        (tmp_path / f"{n}.bin").write_text(str(n))
+    number = ff.col("txt").read_file(tmp_path, on_error="skip").cast("int64")
+    rows = ff.read_webdataset(tmp_path / "a.tar").select(n=number).to_spark(spark).collect()
+    assert [row.n for row in rows] == list(range(1, 20))
+
+
 def test_other_formats_and_derived_frames_run_on_the_executors(spark, tmp_path):
     from sources import ROWS, SOURCES
 
