@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from feedframe import display
+from feedframe.cli.contents import Encoded
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import printable
 from feedframe.extras import require
 from feedframe.frame import Frame
-from feedframe.io import magic
 from feedframe.schema import Sparse, depth_of, item_of
 from feedframe.summary import Summary
 
@@ -47,10 +47,10 @@ def holds_pixels(type_: Any) -> bool:
     )
 
 
-def _first_image(value: Any, rank: int) -> Any:
-    """Of a row, which may hold a list of them. `rank` is that of one image."""
+def _first_image(value: Any) -> Any:
+    """Of a row, which may hold a list of them."""
     value = value.to_padded() if isinstance(value, RaggedArray) else value
-    while np.ndim(value) > rank and len(value):
+    while np.ndim(value) > 3 and len(value):
         value = value[0]
     return value
 
@@ -58,8 +58,11 @@ def _first_image(value: Any, rank: int) -> Any:
 def _thumbnail(value: Any) -> str | None:
     from feedframe.expr.images import decode
 
-    if isinstance(value, bytes) and magic.kind_of_content(value[:16]) == "image":
-        value = decode(value, "RGB")
+    if isinstance(value, bytes):
+        try:
+            value = decode(value, "RGB")
+        except Exception:  # one that is damaged does not spoil the page
+            return None
     if np.ndim(value) != 3 or not value.size:
         return None
     image = require("PIL.Image", "images").fromarray(value[..., 0] if value.shape[2] == 1 else value)
@@ -68,16 +71,14 @@ def _thumbnail(value: Any) -> str | None:
     return base64.b64encode(png.getvalue()).decode()
 
 
-def thumbnails(frame: Frame) -> dict[str, list[str]]:
+def thumbnails(frame: Frame, encoded: Mapping[str, Encoded]) -> dict[str, list[str]]:
     """By column, its first images as base64 PNG."""
-    found: dict[str, list[str]] = {}
-    for name, type_ in frame.schema.items():
-        if holds_pixels(type_) or item_of(type_).dtype == "bytes":
-            with contextlib.suppress(Exception):  # bytes that only start like an image get no pictures
-                rows = frame.select(name).head(_THUMBNAILS).collect()[name]
-                images = (_first_image(rows[row], 3 * holds_pixels(type_)) for row in range(len(rows)))
-                found[printable(name)] = list(filter(None, map(_thumbnail, images)))
-    return found
+    found = {name: images.files[:_THUMBNAILS] for name, images in encoded.items()}
+    for name in (name for name, type_ in frame.schema.items() if holds_pixels(type_)):
+        with contextlib.suppress(Exception):  # such as a null, which no array can hold
+            rows = frame.select(name).head(_THUMBNAILS).collect()[name]
+            found[name] = [_first_image(rows[row]) for row in range(len(rows))]
+    return {printable(name): list(filter(None, map(_thumbnail, images))) for name, images in found.items()}
 
 
 def _pair(left: str, right: str) -> str:
@@ -114,8 +115,9 @@ def _commonest(summary: Summary) -> str:
 
 
 def _card(facts: Sequence[str], summary: Summary | None, pictures: Sequence[str]) -> str:
-    name, type_, missing, lengths, _ = facts
+    name, type_, missing, lengths, values = facts
     details = [type_, *[f"{missing} missing"] * (missing not in ("", "0")), *[f"length {lengths}"] * bool(lengths)]
+    details += [values] * bool(values and summary and not summary.moments)  # or else the histogram shows them
     body = "".join(f'<img alt="" src="data:image/png;base64,{png}">' for png in pictures)
     body = body or (summary and (_histogram(summary) or _commonest(summary))) or ""
     return f"<section><h2>{escape(name)}</h2><small>{escape(', '.join(details))}</small>{body}</section>"
@@ -125,19 +127,20 @@ def render(
     title: str,
     facts: Mapping[str, str],
     call: str,
-    note: str,
+    notes: Sequence[str],
     table: Sequence[Sequence[str]],
     summaries: Sequence[Summary | None],
     pictures: Mapping[str, list[str]],
 ) -> str:
     title = escape(printable(title))
     rows = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
+    paragraphs = "".join(f"<p>{escape(printable(note))}</p>" for note in notes)
     cards = "\n".join(_card(row, summary, pictures.get(row[0], ())) for row, summary in zip(table, summaries))
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title><style>{_STYLE}</style>
-<h1>{title}</h1><dl>{rows}</dl><pre>{escape(printable(call))}</pre><p>{escape(note)}</p>
+<h1>{title}</h1><dl>{rows}</dl><pre>{escape(printable(call))}</pre>{paragraphs}
 <main>
 {cards}
 </main></html>

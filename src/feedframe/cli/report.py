@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from feedframe import display
-from feedframe.cli import page
+from feedframe.cli import contents, page
 from feedframe.cli.opening import Opened, open_arguments, usable
 from feedframe.errors import printable
 from feedframe.execute.preparing import prepare
@@ -22,6 +22,9 @@ from feedframe.schema import item_of, kind_of
 from feedframe.summary import Summary, Wanted, summarize
 from feedframe.workers import Workers
 from feedframe.writers.commit import committing
+
+_ROWS, _ROWS_WITH_IMAGES, _SAMPLE_BYTES = 100_000, 500, 256 << 20
+_LEAST_ROWS, _SNIFFED_ROWS = 12, 64
 
 
 def _size(count: float) -> str:
@@ -57,13 +60,13 @@ def _span(values: Any) -> str:
     return " to ".join(dict.fromkeys(map(display.number, values)))
 
 
-def column_facts(name: str, type_: Any, summary: Summary | None) -> list[str]:
+def column_facts(name: str, type_: Any, summary: Summary | None, images: contents.Encoded | None) -> list[str]:
     """Its name, type, missing rows, lengths and range of values."""
     facts = [printable(name), display.type_label(type_)]
     if summary is None:
         return [*facts, "", "", ""]
     moments = summary.moments
-    values = _span([moments.least, moments.most]) if moments and moments.count else ""
+    values = _span([moments.least, moments.most]) if moments and moments.count else str(images or "")
     return [*facts, f"{summary.missing:,}", _span(sorted(summary.lengths)), values]
 
 
@@ -78,32 +81,42 @@ def _facts(opened: Opened, rows: int) -> dict[str, str]:
     }
 
 
+def _affordable_rows(frame: Frame, rows: int) -> int:
+    stored = sum(file.size for file in frame._plan.source.traits.files)
+    return max(_LEAST_ROWS, rows * _SAMPLE_BYTES // max(stored, 1))
+
+
 def inspect(arguments: argparse.Namespace) -> None:
     opened = open_arguments(arguments)
-    frame, rows = usable(opened.frame), opened.frame.count()
-    items = {name: item_of(type_) for name, type_ in frame.schema.items()}
-    pictures = [name for name, item in items.items() if page.holds_pixels(frame.schema[name])]
-    sample = frame.head(arguments.rows if arguments.rows is not None else 500 if pictures else 100_000)
+    schema, rows = opened.frame.schema, opened.frame.count()
+    # An episode's pixels can take gigabytes, and say less than the files that they come from.
+    frame = usable((open_arguments(arguments, encoded_images=True) if opened.format == "tfds" else opened).frame)
+    most = _affordable_rows(frame, rows) if arguments.rows is None else arguments.rows
+    images = contents.encoded_images(frame.head(min(most, _SNIFFED_ROWS)))
+    if arguments.rows is None:
+        most = min(most, _ROWS_WITH_IMAGES if images or any(map(page.holds_pixels, frame.schema.values())) else _ROWS)
     plotted = bool(arguments.html)
-    wanted = {name: Wanted(plotted, plotted and kind_of(item.dtype) in "USM") for name, item in items.items()}
-    summaries = summarize(sample._plan, wanted)
+    wanted = {
+        name: Wanted(plotted, plotted and kind_of(item_of(type_).dtype) in "USM" and name not in images)
+        for name, type_ in frame.schema.items()
+    }
+    summaries = summarize(frame.head(most)._plan, wanted)
     facts, sampled = _facts(opened, rows), max((summary.rows for summary in summaries.values()), default=rows)
-    note = f"Missing values, lengths and ranges are those of the first {sampled:,} rows." if sampled < rows else ""
-    table = [column_facts(name, type_, summaries.get(name)) for name, type_ in opened.frame.schema.items()]
+    notes = [f"Missing values, lengths and ranges are those of the first {sampled:,} rows."] * (sampled < rows)
+    if images and sampled > _SNIFFED_ROWS:
+        notes.append(f"The images' kinds and sizes are those of the first {_SNIFFED_ROWS} rows.")
+    if encoded := {name: each for name, each in images.items() if item_of(schema[name]).dtype == "bytes"}:
+        notes.append(contents.decoding_advice(encoded))
+    if episodes := contents.episodes(schema, summaries):
+        facts["Rows"] += f", each an episode of {episodes.lengths} steps"
+        notes.append(episodes.advice)
+    table = [column_facts(name, type_, summaries.get(name), images.get(name)) for name, type_ in schema.items()]
 
     print(display.text_table([list(facts), list(facts.values())], width=10**6), end="\n\n")
     print(display.text_table(list(zip(("column", "type", "missing", "length", "values"), *table)), width=10**6))
-    print(*filter(None, [note]), f"\n{printable(opened.call)}", sep="\n")
+    print(*[""] * bool(notes), *map(printable, notes), f"\n{printable(opened.call)}", sep="\n")
     if arguments.html:
-        title = ", ".join(arguments.paths[:3])
-        text = page.render(
-            title,
-            facts,
-            opened.call,
-            note,
-            table,
-            [summaries.get(n) for n in opened.frame.schema],
-            page.thumbnails(frame),
-        )
+        title, pictures = ", ".join(arguments.paths[:3]), page.thumbnails(frame, images)
+        text = page.render(title, facts, opened.call, notes, table, [summaries.get(n) for n in schema], pictures)
         with committing(arguments.html, arguments.overwrite) as draft:
             draft.write_text(text, "utf-8")
