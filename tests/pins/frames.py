@@ -119,6 +119,12 @@ def _windowed(name, **options):
     return make
 
 
+def _packed_files():
+    data = col("path").cast("str").read_file(folder("manifest"), on_error="skip").decode_raw("uint8")
+    rows = ff.read_csv(folder("manifest") / "list.csv").select(ids=data).pack("ids", 1024)
+    return rows.select(id=col("ids").get(0).cast("int64") + 9 * col("position_ids").get(1023).cast("int64"))
+
+
 def _dna(name, method, **options):
     return lambda: getattr(DNARecordsReader(folder(name)), method)(**options).rename({"key": "id"})
 
@@ -167,6 +173,8 @@ FRAMES = {
     "npz-some-keys": _read(ff.read_numpy, "npz", keys=["v", "id"]),
     "hdf5-some-keys": _read(ff.read_hdf, "hdf5-gzip", key=["v", "id"]),
     "pandas-with-index": _read(ff.read_hdf, "pandas-fixed", index=True),
+    **{name: _with_id(_read(ff.read_webdataset, name), col("cls")) for name in ("tar", "tar-mixed")},
+    "packed-files": _packed_files,
     "files": _with_id(_read(ff.read_files, "images"), _NUMBER_IN_PATH),
     "images": _with_id(_read(ff.read_images, "images", size=2), _NUMBER_IN_PATH),
     "tfds": _read(ff.read_tfds, "tfds", split="train"),

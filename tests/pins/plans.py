@@ -58,6 +58,7 @@ EXPRESSIONS = [
     s.str.starts_with('a') ; s.str.ends_with('a') ; s.str.contains('a') ; s.str.contains('a+', regex=True)
     s.str.replace('a', 'b') ; s.str.replace('a+', 'b', regex=True) ; s.str.slice(1) ; s.str.slice(-3, -1)
     s.str.split() ; s.str.split(',')
+    s.read_file('.') ; s.read_file('/', on_error='skip')
     s.tokenize(tokenizer('BPE')) ; s.tokenize(tokenizer('Unigram'), add_special_tokens=False)
     v.sum() ; items.mean() ; v.min(0) ; v.reshape(2, 2).max((1, -2)) ; items.any(axis=-1) ; v.to_sparse().all()
     v[0] ; items[-50:] ; v[3:0:-2] ; v.reshape(2, 2)[..., 1] ; v[()] ; items[[0, -1]] ; items[[]] ; items[items > 1]
@@ -90,6 +91,7 @@ FRAMES = _cases("""
     csv(thousands='.') ; csv(dayfirst=True) ; csv(date_format='%d/%m/%Y') ; csv(encoding='latin-1')
     csv(on_error='skip')
     ff.read_parquet(RELEASED / 'rows.parquet') ; ff.read_parquet(folder('parquet-types')).select('id')
+    ff.read_webdataset(folder('tar'), schema={'cls': 'int8'}) ; ff.read_webdataset(folder('tar'), on_error='skip')
     ff.read_files(folder('images') / 'a') ; ff.read_images(folder('images') / 'a')
     ff.read_images(folder('images') / 'a', size=(8, 6), mode='L', on_error='skip')
     ff.read_images(folder('images') / 'a', size=8, crop='random', flip='random', channels_first=True)

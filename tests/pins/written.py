@@ -159,6 +159,29 @@ def _small_csv(folder):
     (folder / "a.csv").write_bytes(b"id,day,x\n1,13/02/2020,7\n2,14/02/2020,8\n3,15/02/2020,9\n")
 
 
+def _tar_member(name, data):
+    header = (name.ljust(100, b"\0") + b"0" * 24 + b"%011o\0" % len(data) + b"0" * 12 + b" " * 8 + b"0").ljust(
+        512, b"\0"
+    )
+    return header[:148] + b"%06o\0 " % sum(header) + header[156:] + data + bytes(-len(data) % 512)
+
+
+def _tar_sample(number):
+    return _tar_member(b"%d.cls" % number, b"%d" % number) + _tar_member(b"%d.txt" % number, note(number).encode())
+
+
+def _tar(*wrappers):
+    ended = [lambda data, wrap=wrap: wrap(data + bytes(1024)) for wrap in wrappers]
+    return _records(_tar_sample, *ended, parts=[range(ids.start // 9, ids.stop // 9) for ids in PARTS])
+
+
+def _manifest(folder):
+    for number in range(8):
+        (folder / str(number)).write_bytes(bytes([number + 1]) * (1 + 300 * number))
+    rows = "".join(f"{number},{scatter(number, 9)}\n" for number in range(3000))  # there is no file 8
+    (folder / "list.csv").write_bytes(f"id,path\n{rows}".encode())
+
+
 def _npy(descr, shape, row, *, fortran=False):
     def write(folder):
         for number, ids in enumerate(PARTS):
@@ -216,5 +239,8 @@ WRITTEN = {
     "npy": _npy("<i4", (19,), _matrix_row),
     "npy-column-major": _npy("<i4", (19,), _matrix_row, fortran=True),
     "npy-records": _npy([("id", "<i8"), ("flag", "|b1"), ("v", "<i2", (3,)), ("text", "<U15")], (), _record_row),
+    "tar": _tar(bytes),
+    "tar-mixed": _tar(bytes, as_gzip),
+    "manifest": _manifest,
     "images": _images,
 }
