@@ -153,7 +153,7 @@ def _files(folder):
 
 def _webdataset(folder, compressors):
     for number, ids in enumerate(PARTS):
-        samples = ({"__key__": f"{'é' * (i % 50 == 0)}{i}", "cls": i} for i in ids)
+        samples = ({"__key__": f"{'' if i % 50 else 'é'}{i}", "cls": i} for i in ids)
         write_samples(folder / f"{number}.tar", samples, compressors[number % len(compressors)])
     number = ff.col("cls")
     return lambda folder: ff.read_webdataset(folder).select(id=number, x=(number / 2).cast("float32"))

@@ -16,7 +16,8 @@ from feedframe.schema import Dense, Schema, as_schema
 from feedframe.sources.partitions import Partitions
 from feedframe.sources.records import RecordSource
 
-_NOT_SHARDS = SIDECARS + r"|.*\.(parquet|csv|tsv|txt|np[yz]|log|py|sh)"  # img2dataset puts a table beside each shard
+# img2dataset, for one, puts a table beside each shard.
+_NOT_SHARDS = SIDECARS + r"|.*\.(parquet|csv|tsv|txt|jsonl|np[yz]|log|py|sh|html|pdf)"
 
 
 def read_webdataset(
