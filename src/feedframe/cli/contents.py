@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from feedframe import display
 from feedframe.columns.parts import Columns, as_arrow
-from feedframe.errors import listing
 from feedframe.execute import passes
 from feedframe.expr.images import open_image
 from feedframe.frame import Frame
@@ -64,15 +63,11 @@ def encoded_images(frame: Frame) -> dict[str, Encoded]:
 
 
 def decoding_advice(images: Mapping[str, Encoded]) -> str:
-    def decoded(name: str) -> str:
-        sizes = images[name].sizes
-        return f"ff.col({name!r}).decode_image({sizes[0] if len(sizes) == 1 else _USUAL_SIZE})"
-
-    if all(name.isidentifier() and not keyword.iskeyword(name) for name in images):
-        arguments = ", ".join(f"{name}={decoded(name)}" for name in images)
-    else:
-        arguments = "{" + ", ".join(f"{name!r}: {decoded(name)}" for name in images) + "}"
-    return f"For the pixels of {listing(images, 3)}, add .assign({arguments})"
+    name, first = next(iter(images.items()))
+    decoded = f"ff.col({name!r}).decode_image({first.sizes[0] if len(first.sizes) == 1 else _USUAL_SIZE})"
+    is_plain = name.isidentifier() and not keyword.iskeyword(name)
+    argument = f"{name}={decoded}" if is_plain else f"{{{name!r}: {decoded}}}"
+    return f"For {'the pixels of the first image column' if len(images) > 1 else 'pixels'}, add .assign({argument})"
 
 
 class Episodes(NamedTuple):
@@ -82,15 +77,16 @@ class Episodes(NamedTuple):
 
 def episodes(schema: Schema, summaries: Mapping[str, Summary]) -> Episodes | None:
     """As RLDS lays them out: lists under `steps`."""
-    steps = {name: each for name, each in summaries.items() if name.startswith(("steps/", "steps."))}
-    spans = {tuple(sorted(each.lengths)) for each in steps.values() if each.lengths}
-    if not spans or not all(depth_of(each.type) or item_of(each.type).shape for each in steps.values()):
-        return None
-    if len(spans) == 1:
+    steps = {
+        name: tuple(sorted(each.lengths)) if depth_of(each.type) else item_of(each.type).shape[:1]
+        for name, each in summaries.items()
+        if name.startswith(("steps/", "steps."))
+    }
+    if len(spans := set(steps.values())) == 1 and (span := spans.pop()):
         index = "" if "episode" in schema else ".with_index('episode')"
         advice = f"For a row for each step, add {index}.explode({next(iter(steps))[:6]!r})"
-    elif "steps/is_first" in steps:  # a shard by itself, in which each step's vectors lie end to end
+    elif span := steps.get("steps/is_first", ()):  # a shard by itself, in which each step's vectors lie end to end
         advice = "The steps' shapes are in features.json. To explode them, read the dataset's folder with ff.read_tfds."
     else:
         return None
-    return Episodes(" to ".join(map(display.number, min(spans, key=max))), advice)
+    return Episodes(" to ".join(map(display.number, span)), advice)

@@ -104,7 +104,8 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
             return "arrow" if store.file(f"{folder}/state.json") or store.matching(f"{folder}/*.arrow") else "tfds"
         if store.below(f"{folder}/meta/vkeys"):
             return "dnarecords"
-    files = [file for file in find_files(paths, storage_options) if file.size]
+    with warnings.catch_warnings(action="ignore"):
+        files = [file for file in find_files(paths, storage_options) if file.size]
     if not files:
         return "csv"
     formats = [_format_of_file(files[number]) for number in (0, len(files) // 2, -1)]
@@ -152,7 +153,7 @@ def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None
     return Opened(frame, format_, f"ff.{read.__name__}({where!r}{shown})", options)
 
 
-def _with_encoded_images(opened: Opened, paths: Sequence[str]) -> Opened:
+def with_encoded_images(opened: Opened, paths: Sequence[str]) -> Opened:
     if opened.format == "tfds":
         return open_paths(paths, "tfds", None, **opened.options | {"decode_images": False})
     if opened.format != "images":
@@ -168,7 +169,7 @@ def open_arguments(arguments: argparse.Namespace, *, encoded_images: bool = Fals
     key = options.pop("key", arguments.key)
     opened = open_paths(arguments.paths, arguments.format, key, **options)
     if encoded_images:
-        opened = _with_encoded_images(opened, arguments.paths)
+        opened = with_encoded_images(opened, arguments.paths)
     if arguments.columns:
         return opened._replace(
             frame=opened.frame.select(arguments.columns), call=f"{opened.call}.select({arguments.columns!r})"

@@ -9,7 +9,7 @@ from typing import Any
 
 from feedframe import display
 from feedframe.cli import contents, page
-from feedframe.cli.opening import Opened, open_arguments, usable
+from feedframe.cli.opening import Opened, open_arguments, usable, with_encoded_images
 from feedframe.errors import printable
 from feedframe.execute.preparing import prepare
 from feedframe.frame import Frame
@@ -89,8 +89,9 @@ def _affordable_rows(frame: Frame, rows: int) -> int:
 def inspect(arguments: argparse.Namespace) -> None:
     opened = open_arguments(arguments)
     schema, rows = opened.frame.schema, opened.frame.count()
-    # An episode's pixels can take gigabytes, and say less than the files that they come from.
-    frame = usable((open_arguments(arguments, encoded_images=True) if opened.format == "tfds" else opened).frame)
+    frame = usable(opened.frame)
+    if opened.format == "tfds":  # an episode's pixels can take gigabytes, and say less than the files they come from
+        frame = with_encoded_images(opened, arguments.paths).frame.select(frame.columns)
     most = _affordable_rows(frame, rows) if arguments.rows is None else arguments.rows
     images = contents.encoded_images(frame.head(min(most, _SNIFFED_ROWS)))
     if arguments.rows is None:
