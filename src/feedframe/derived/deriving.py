@@ -99,7 +99,7 @@ class Derived(BlockSource):
         skips, salts = plan.skips_files, plan.split_salts
         self.traits = Traits(inner.files, inner.skips_bad_rows, inner.can_skip, skips_files=skips, split_salts=salts)
         # A manifest's rows weigh little as stored, whatever their files do.
-        self._cuts_blocks = plan.reads_files or (isinstance(plan.source, Derived) and plan.source._cuts_blocks)
+        self._cuts_blocks: bool = plan.reads_files or (isinstance(plan.source, Derived) and plan.source._cuts_blocks)
         self._indexes: dict[tuple[int, int | None], _Index] = {}  # by block size and stop. Copies share it
 
     @abstractmethod
