@@ -12,7 +12,7 @@ import pyarrow as pa
 from feedframe import display
 from feedframe.columns.parts import Columns, as_arrow
 from feedframe.execute import passes
-from feedframe.expr.images import open_image
+from feedframe.expr.images.single import open_image
 from feedframe.frame import Frame
 from feedframe.schema import Schema, depth_of, item_of
 from feedframe.summary import Summary
