@@ -122,7 +122,7 @@ class _Key:
         try:
             return self._converted(values)
         except BadRows as bad:
-            row, problem, _ = bad.faults[0]
+            row, problem, _, _ = bad.faults[0]
             problem = f"In row {row}, {problem}" if row else problem
         except (SchemaError, DataError, TypeError, ValueError, ArithmeticError) as error:
             problem = reason_of(error).rpartition("cannot be used. ")[2] + "."

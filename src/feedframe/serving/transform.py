@@ -108,6 +108,6 @@ class Transform:
 
 
 def _refusal(request: Request, bad: BadRows, keys: list[str]) -> DataError:
-    row, message, column = bad.faults[0]
+    row, message, column, _ = bad.faults[0]
     place = f"{f' in row {row}' if request.is_batch else ''}{'' if column is None else f', for column {column!r}'}"
     return DataError(f"The request's {listing(keys, len(keys))}{place}: {message}")
