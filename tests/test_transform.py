@@ -203,6 +203,7 @@ def test_the_released_file_and_a_new_one_give_the_same(tmp_path):
         ('"version": 1', '"version": 2', "Upgrade"),
         ('"call": "fill_null"', '"call": "__class__"', "no function"),
         ('"call": "fill_null"', '"call": "apply"', "no function"),
+        ('"call": "fill_null"', '"call": "read_file"', "no function"),
         ('"dtype": "float32"', '"dtype": "int32"', "cannot be read"),
         ('"lists": 1', '"lists": 1000000000', "cannot be read"),
         ('"/////', '"AAAAA', "cannot be read"),

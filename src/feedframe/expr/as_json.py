@@ -137,7 +137,7 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
 
 
 def _method(owner: object, name: str) -> Any:
-    if name.startswith("_") or not hasattr(owner, name):
+    if name.startswith("_") or name == "read_file" or not hasattr(owner, name):  # a file may not name others to read
         raise ValueError(f"there is no function {name!r}")
     return getattr(owner, name)
 

@@ -109,7 +109,7 @@ def to_json(recipe: Recipe) -> dict[str, Any]:
     return {"inputs": inputs, "outputs": outputs, "steps": steps}
 
 
-_REFUSAL = "cannot be saved with a transform, whose file holds no code. Use other expressions, or compute it before."
+_REFUSAL = "cannot be saved with a transform, whose file holds no code and reads no other. Use other expressions, or compute it before."
 
 
 def from_json(content: Any) -> Recipe:
