@@ -127,6 +127,13 @@ def test_a_state_knows_the_table_by_its_content(tmp_path):
         loader(table.set_column(2, "w", [[0.5] * 69_998 + [0.25, None]])).load_state_dict(state)
 
 
+def test_a_pandas_table_is_taken_with_its_named_index_and_as_it_was():
+    means = pd.DataFrame({"k": [1, 1, 2], "v": [1.0, 3.0, 5.0]}).groupby("k").mean()
+    frame = ff.from_arrays({"k": [2, 1]}).join(means, "k", how="left")
+    means.loc[1, "v"] = 0
+    assert frame.collect()["v"].tolist() == [5, 2]
+
+
 def test_counts_follow_a_changed_table(tmp_path):
     ff.from_arrays({"k": np.arange(100)}).write_tfrecord(tmp_path / "a")
     counts = [ff.read_tfrecord(tmp_path / "a").join({"k": [1, k]}, "k", how="semi").count() for k in (2, 200)]
@@ -189,7 +196,7 @@ assert sum(int((b["d"] == b["k"]).sum()) for frame in frames for b in frame.batc
 print(peak() - before)
 """
     table_bytes, index_bytes = 400e6, 60e6
-    assert int(run_code(PEAK + code, tmp_path / "t")) < table_bytes * stored * 1.4 + index_bytes + 80e6
+    assert int(run_code(PEAK + code, tmp_path / "t")) < table_bytes + index_bytes + 150e6
 
 
 def test_large_joined_values_do_not_make_large_chunks():

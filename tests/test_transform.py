@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from pins.store import RELEASED
@@ -46,6 +47,7 @@ def plain(values):
         {"n": np.int8(3), "ids": np.array([1, 2], "uint8"), "box": np.arange(1, 7).reshape(2, 3)},
         {"ids": (1, 2.0), "word": np.str_("é"), "at": np.datetime64("1969-07-20T20:17")},
         {"at": "1969-07-20 20:17:00"},
+        {"at": "1969-07-20T20:17:00.000999"},
         {"at": "1969-07-20T20:17:00Z"},
         {"at": "1969-07-20T16:17:00-04:00"},
         {"at": pd.Timestamp("1969-07-20T16:17:00-04:00")},
@@ -66,7 +68,7 @@ def test_a_value_may_be_spelled_in_other_ways(frame, change):
         ("word", [7, b"\xff", "\ud800", ["a", "b"]]),
         ("ids", [1, "12", [1.5], ["1"], [1, "a"], [[1]], [2**63], [1, None]]),
         ("box", [[1, 2, 3, 4, 5, 6], np.ones((3, 2)), [[1, 2, 3]], [[1, 2, 3], [4]], [], 1.0]),
-        ("at", [1_000_000, "yesterday", "1969-07-20T20:17:00.0001", datetime.timedelta(1)]),
+        ("at", [1_000_000, "yesterday", datetime.timedelta(1)]),
     ],
 )
 def test_a_wrong_value_is_an_error_that_names_its_key(frame, key, values):
@@ -82,6 +84,7 @@ def test_an_absent_key_is_an_error_unless_it_has_a_default(frame):
     assert plain(transform({"x": None})) == plain(transform({"x": None, "age": None})) == {"age": -1, "y": 7}
     assert plain(transform({"x": [None, 1]})) == plain(transform([{"x": None}, {"x": 1}]))
     assert plain(transform({"x": [None, 1]})) == {"age": [-1, -1], "y": [7, 1]}
+    assert plain(frame.select("age").transform()(pd.DataFrame({"other": [1, 2]}))) == {"age": [-1, -1]}
     with pytest.raises(ff.DataError, match="no key 'word', but has 'words'"):
         frame.select("word").transform()({"words": "a"})
 
@@ -109,15 +112,34 @@ def test_batches_come_in_several_forms(frame):
         assert plain(transform(batch)) == expected
     assert plain(frame.drop("box").transform()(table.to_pandas())) == {k: v for k, v in expected.items() if k != "box"}
     assert plain(transform([])) == {name: [] for name in SCHEMA}
-    with pytest.raises(ff.DataError, match=r"'n' is a batch of 3 values .* but 'x' is not as long"):
+    with pytest.raises(ff.DataError, match=r"'n' is a batch of 3 values, but 'x' is not as long"):
         transform(table.to_pydict() | {"x": [1.0]})
+    with pytest.raises(ff.DataError, match="'n' in row 1 must be"):
+        transform([REQUEST, REQUEST | {"n": "3"}])
+    assert plain(transform(ff.from_arrow(table))) == expected
+
+
+def test_requests_that_pass_alone_pass_together():
+    transform = ff.from_arrays({"a": [1]}).transform()
+    assert transform([{"a": 2**53 + 1}, {"a": 3.0}])["a"].tolist() == [2**53 + 1, 3]
+
+
+def test_a_list_of_nulls_is_not_a_missing_list():
+    frame = ff.from_arrays({"h": [[None, None], [1], None]}).select(h=col("h").fill_null(9).pad(3))
+    requests = [{"h": [None, None]}, {"h": [1]}, {"h": None}]
+    assert [frame.transform()(each)["h"].tolist() for each in requests] == frame.collect()["h"].tolist()
 
 
 def test_a_request_may_nest_as_the_json_that_was_read(tmp_path):
-    rows = [{"user": {"age": 3}, "cart": [{"id": 1}, {"id": 2}]}, {"user": None, "cart": []}]
+    rows = [{"user": {"age": 3}, "cart": [{"id": 1}, {}]}, {"user": None, "cart": []}, {"user": {}, "cart": [{}]}]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    frame = ff.read_json(tmp_path / "a.jsonl").select(age=col("user.age").fill_null(0), ids=col("cart.id") + 1)
-    assert [plain(frame.transform()(row)) for row in rows] == [{"age": 3, "ids": [2, 3]}, {"age": 0, "ids": []}]
+    frame = ff.read_json(tmp_path / "a.jsonl", schema_overrides={"user.age": ff.Dense("int64", default=0)})
+    transform = frame.select(age=col("user.age"), ids=col("cart.id").fill_null(9)).transform()
+    assert [plain(transform(row))["ids"] for row in rows] == [[1, 9], [], [9]]
+    for batch in (rows, pa.Table.from_pylist(rows), pd.DataFrame(rows)):
+        assert plain(transform(batch)) == {"age": [3, 0, 0], "ids": [[1, 9], [], [9]]}
+    with pytest.raises(ff.DataError, match=r"'user\.age' must be inside an object"):
+        transform({"user": 5, "cart": []})
 
 
 def test_a_sparse_vector_comes_and_goes_as_scipy_has_it():

@@ -300,7 +300,7 @@ def test_hstack(seed):
     expected = []
     for row in zip(*(rows for rows, _ in made.values())):
         pieces = [[value] if layout == (0, ()) else value for value, layout in zip(row, layouts)]
-        expected.append(None if None in pieces else [value for piece in pieces for value in piece])
+        expected.append([value for piece in pieces for value in piece or ()])
     assert computed(ff.hstack(list(made), dtype), **{name: column for name, (_, column) in made.items()}) == expected
 
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from feedframe.arguments import check_choice
-from feedframe.columns.deferred import Deferred
 from feedframe.columns.growing import Growing
 from feedframe.columns.parts import Columns
 from feedframe.errors import SchemaError, listing
@@ -19,7 +18,6 @@ from feedframe.expr.names import column_names, first_repeated
 from feedframe.plan import Plan
 from feedframe.plan.steps import Filter, Project
 from feedframe.schema import type_of
-from feedframe.sources.memory import Memory
 
 How = Literal["left", "inner", "semi", "anti"]
 
@@ -36,19 +34,12 @@ class _Join(Project):
 
 
 def _columns(plan: Plan, names: Sequence[str]) -> Columns:
-    """Those that are in memory already are not copied."""
-    columns = {}
-    for name in names:
-        stored: str | None = name
-        for step in plan.steps[:0:-1]:
-            stored = step.copy_of(stored) if isinstance(step, Project) and stored is not None else None
-        if isinstance(source := plan.source, Memory) and stored and not isinstance(source.columns[stored], Deferred):
-            columns[name] = source.columns[stored]
-    growing = {name: Growing(plan.schema[name]) for name in names if name not in columns}
-    for chunk in passes.scan(plan, list(growing), lambda chunk, _: chunk) if growing else ():
+    """A copy, even of what is in memory: counts are cached by the table's content, so that must never change."""
+    growing = {name: Growing(plan.schema[name]) for name in names}
+    for chunk in passes.scan(plan, names, lambda chunk, _: chunk):
         for name, piece in chunk.items():
             growing[name].add(piece)
-    return columns | {name: each.whole() for name, each in growing.items()}
+    return {name: each.whole() for name, each in growing.items()}
 
 
 def _table(plan: Plan, on: Sequence[str], others: Sequence[str]) -> Table:

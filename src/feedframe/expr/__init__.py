@@ -137,7 +137,7 @@ def stack(columns: Several, dtype: DTypeLike | None = None) -> Expr:
 def hstack(columns: Several, dtype: DTypeLike | None = None) -> Expr:
     """The scalars and vectors in `columns`, end to end in one vector. A `Fitted` gives its expressions.
 
-    They are cast to `dtype`, as in `stack`. If any is a list, so is the result, and it is missing where that list is.
+    They are cast to `dtype`, as in `stack`. If any is a list, so is the result; a missing list adds nothing.
 
     >>> frame = ff.from_arrays({"age": [30, 40], "city": [2, 0]})
     >>> frame.select(x=ff.hstack(["age", ff.col("city").one_hot(3)], "float32"))

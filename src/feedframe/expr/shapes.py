@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import groupby
 from typing import Any, Self, SupportsIndex
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
-from feedframe.columns.parts import Level, Parts, both_known, offsets_of, ranges
+from feedframe.columns.parts import Level, Parts, offsets_of, ranges
 from feedframe.columns.ragged import pad_lists
 from feedframe.columns.rows import transposed
 from feedframe.errors import SchemaError
@@ -77,14 +76,13 @@ def _end_to_end(columns: list[Parts], shape: tuple[int, ...] | None) -> Parts:
     """Each row's vectors and lists as one list, or as one vector of `shape`."""
     bounds = [p.levels[0].offsets if p.levels else np.arange(p.shape[0] + 1) * p.shape[1] for p in columns]
     offsets = np.array(bounds) + offsets_of([each[-1] for each in bounds])[:-1, None]
-    valid = reduce(both_known, [parts.levels[0].valid if parts.levels else None for parts in columns])
-    lengths = (offsets[:, 1:] - offsets[:, :-1]) * (1 if valid is None else valid)
+    lengths = offsets[:, 1:] - offsets[:, :-1]
     values, knowns = [parts.values for parts in columns], _knowns(columns)
     pool = np.concatenate(values, axis=None) if isinstance(values[0], np.ndarray) else pa.concat_arrays(values)
     flat = Parts(pool, (len(pool),), np.concatenate(knowns, axis=None) if knowns else None)
     taken = casting.take_items(flat, ranges(offsets[:, :-1].T.ravel(), lengths.T.ravel()))
     if shape is None:
-        return replace(taken, levels=[Level(offsets_of(lengths.sum(axis=0)), valid)])
+        return replace(taken, levels=[Level(offsets_of(lengths.sum(axis=0)))])
     return casting.reshaped(taken, (lengths.shape[1], *shape), [])
 
 

@@ -139,12 +139,8 @@ class Project(Step):
     def cache_keys(self) -> list[str | None]:
         return [column._cache_key for column in self.columns.values() if isinstance(column, Node)]
 
-    def copy_of(self, name: str) -> str | None:
-        """The column before it that this one is, unless it is computed."""
-        return None if name in self._computed else self._copied.get(name, name)
-
     def passes_on(self, outputs: Names) -> bool:
-        return all(self.copy_of(name) == name for name in outputs)
+        return all(name not in self._computed and self._copied.get(name, name) == name for name in outputs)
 
     def inputs(self, outputs: Names) -> Names:
         needs = (self._computed[n].inputs if n in self._computed else [self._copied.get(n, n)] for n in outputs)

@@ -48,7 +48,8 @@ def computed_columns(plan: Plan) -> frozenset[str]:
         needed = plan.inputs([name])
         bounds = [bound for step, names in zip(plan.steps, needed) for bound in step.expressions(names)]
         mapped = any(isinstance(step, MapBatches) for step in plan.steps)
-        return mapped or not all(bound.counts_rows for bound in bounds) or not before.isdisjoint(needed[0])
+        replaced = name in plan.source.schema and name not in needed[0]
+        return mapped or replaced or not all(bound.counts_rows for bound in bounds) or not before.isdisjoint(needed[0])
 
     return frozenset(filter(is_computed, plan.schema))
 
@@ -109,7 +110,10 @@ def to_json(recipe: Recipe) -> dict[str, Any]:
     return {"inputs": inputs, "outputs": outputs, "steps": steps}
 
 
-_REFUSAL = "cannot be saved with a transform, whose file holds no code and reads no other. Use other expressions, or compute it before."
+_REFUSAL = (
+    "cannot be saved with a transform, whose file holds public expressions alone, and no code. Drop that column or "
+    "compute it otherwise. For an image of read_tfds, pass decode_images=False and use decode_image."
+)
 
 
 def from_json(content: Any) -> Recipe:

@@ -13,7 +13,7 @@ from feedframe import saved
 from feedframe.columns import batches
 from feedframe.columns.parts import Columns, to_parts
 from feedframe.columns.rows import zeros
-from feedframe.errors import BadRows, DataError, SchemaError, listing
+from feedframe.errors import SKIP_ADVICE, BadRows, DataError, SchemaError, listing
 from feedframe.expr.context import Occasion, RowContext
 from feedframe.schema import AnyColumnType, Sparse
 from feedframe.serving import recipe as recipes
@@ -110,4 +110,4 @@ class Transform:
 def _refusal(request: Request, bad: BadRows, keys: list[str]) -> DataError:
     row, message, column, _ = bad.faults[0]
     place = f"{f' in row {row}' if request.is_batch else ''}{'' if column is None else f', for column {column!r}'}"
-    return DataError(f"The request's {listing(keys, len(keys))}{place}: {message}")
+    return DataError(f"The request's {listing(keys, len(keys))}{place}: {message.removesuffix(SKIP_ADVICE)}")

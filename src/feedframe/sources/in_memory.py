@@ -76,7 +76,7 @@ def of_arrays(data: Any, lazy: bool | None = None) -> BlockSource:
     return _source((name, stored[name].whole() if name in loaded else column, type_) for name, column, type_ in columns)
 
 
-def of_pandas(df: Any, index: bool = False, nan_is_null: bool | None = None) -> BlockSource:
+def of_pandas(df: Any, index: bool = False, nan_is_null: bool | None = None, advice: str = "") -> BlockSource:
     if not hasattr(df, "iloc") or df.ndim != 2:
         raise SchemaError(f"from_pandas takes a pandas DataFrame, not a {type(df).__name__}.")
     check_choice("nan_is_null", nan_is_null, (None, True, False))
@@ -96,7 +96,7 @@ def of_pandas(df: Any, index: bool = False, nan_is_null: bool | None = None) -> 
     if nan_is_null:
         columns = [(name, foreign.nan_as_null(values), type_) for name, values, type_ in columns]
     elif nan_is_null is None and (names := [name for name, values, _ in columns if foreign.has_nan(values)]):
-        warn(f"from_pandas, column {listing(names)}: {foreign.NAN_STAYS}")
+        warn(f"from_pandas, column {listing(names)}: {foreign.NAN_STAYS} {advice}".strip())
     return _source(columns, len(df))
 
 
@@ -130,10 +130,11 @@ def _is_sampled(type_: pa.DataType, path: tuple[str, ...]) -> bool:
     return not path or _is_sampled(type_.field(path[0]).type, path[1:])
 
 
-def of_table(table: Any) -> BlockSource:
-    """Of whichever kind it is."""
+def of_table(table: Any) -> Any:
+    """Of whichever kind it is. An index that has a name, as after a groupby, is among the columns."""
     if hasattr(table, "iloc"):
-        return of_pandas(table)
+        index = any(name is not None and name not in table for name in table.index.names)
+        return of_pandas(table, index, advice="Give ff.from_pandas(table, nan_is_null=True) in its place, or False.")
     if not isinstance(table, Mapping) and not hasattr(table, "__arrow_c_stream__"):
         raise SchemaError(f"Expected a table, such as ff.read_csv(path) or a DataFrame, not a {type(table).__name__}.")
     return of_arrays(table) if isinstance(table, Mapping) else of_arrow(table)
