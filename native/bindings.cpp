@@ -215,8 +215,8 @@ Target as_target(const Array& out, size_t number, bool flip, bool channels_first
 }
 
 void bind_images(nb::module_& m) {
-  m.def("resize_image", [](Image<const uint8_t> pixels, std::tuple<size_t, size_t, size_t, size_t> box, bool flip,
-                           Image<uint8_t> out, bool channels_first, bool portable) {
+  m.def("resize_image", [](Image<const uint8_t> pixels, std::tuple<size_t, size_t, size_t, size_t, double, double> box,
+                           bool flip, Image<uint8_t> out, bool channels_first, bool portable) {
     nb::gil_scoped_release release;
     resize_image({pixels.data(), pixels.size()}, {pixels.shape(0), pixels.shape(1)}, as<Box>(box),
                  as_target(out, 0, flip, channels_first), portable);

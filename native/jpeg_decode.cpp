@@ -48,7 +48,7 @@ class Decoder {
  public:
   bool decode(const Request& request) {
     const auto& [file, box, target] = request;
-    const auto [top, left, height, width] = box;
+    const size_t top = box.top, left = box.left, height = box.height, width = box.width;
     const Header header = read_header(file);
     const Size size = header.size;
     // libjpeg upsamples the narrowest images in another way, and refuses the largest.

@@ -23,8 +23,8 @@ struct Filter {
   std::vector<size_t> firsts;
   std::vector<float> weights;
 
-  Filter(size_t from, size_t to, bool backwards) : firsts(to) {
-    const double scale = static_cast<double>(from) / to, reach = std::max(scale, 1.0);
+  Filter(size_t from, double spare, size_t to, bool backwards) : firsts(to) {
+    const double scale = (from - spare) / to, reach = std::max(scale, 1.0);
     taps = std::min<size_t>(from, std::ceil(2 * reach));
     weights.resize(to * taps);
     for (size_t i = 0; i < to; ++i) {
@@ -80,11 +80,12 @@ template <size_t kChannels>
   const Size to = target.size;
   const size_t channels = target.channels, stride = from.width * channels;
   pixels += box.top * stride + box.left * channels;
-  if (box.height == to.height && box.width == to.width && !target.flip) {
+  if (box.height == to.height && box.width == to.width && !target.flip && box.spare_height + box.spare_width == 0) {
     for (size_t y = 0; y < to.height; ++y) put_row(pixels + y * stride, y, target);
     return;
   }
-  const Filter down(box.height, to.height, false), across(box.width, to.width, target.flip);
+  const Filter down(box.height, box.spare_height, to.height, false);
+  const Filter across(box.width, box.spare_width, to.width, target.flip);
   const auto blend_across = kBlenders[across.taps < std::size(kBlenders) ? across.taps : 0];
   const size_t row_size = box.width * channels, out_size = to.width * channels;
   AlignedRow blended_row(row_size), resized_row(out_size);

@@ -10,9 +10,11 @@ struct Size {
 
 struct Box {
   size_t top, left, height, width;
+  double spare_height = 0, spare_width = 0;  // the part of its last row and column that is not of the picture
 
   bool is_within(Size size) const {  // and not empty
-    return top < size.height && height - 1 < size.height - top && left < size.width && width - 1 < size.width - left;
+    return spare_height >= 0 && spare_height < 1 && spare_width >= 0 && spare_width < 1 && top < size.height &&
+           height - 1 < size.height - top && left < size.width && width - 1 < size.width - left;
   }
 };
 

@@ -45,8 +45,8 @@ def test_every_kind_of_image_fits_one_batch():
 def test_the_resize_is_pillows_bilinear_on_every_cpu(sizes, channels):
     pixels = np.random.default_rng(0).integers(0, 256, (*sizes[:2], channels), "u1")
     fast, portable = np.empty((2, *sizes[2:], channels), "u1")
-    _native.resize_image(pixels, (0, 0, *sizes[:2]), False, fast, False, False)
-    _native.resize_image(pixels, (0, 0, *sizes[:2]), False, portable, False, True)
+    _native.resize_image(pixels, (0, 0, *sizes[:2], 0, 0), False, fast, False, False)
+    _native.resize_image(pixels, (0, 0, *sizes[:2], 0, 0), False, portable, False, True)
     expected = Image.fromarray(pixels if channels == 3 else pixels[..., 0]).resize(sizes[:1:-1], Image.BILINEAR)
     assert (fast == portable).all() and difference(fast, expected).max() <= 1
 
@@ -248,3 +248,14 @@ def test_exif_can_be_ignored(tmp_path, orientation, kind):
     PHOTO.save(tmp_path / "marked", kind, exif=exif)
     pixels = ff.read_images(tmp_path / "marked", exif=False).collect()["image"].to_padded()[0]
     assert difference(pixels, pillow_reads(tmp_path / "plain")).max() == 0
+
+
+@pytest.mark.parametrize(("height", "width"), [(465, 497), (449, 451), (231, 113)])
+def test_a_jpeg_that_is_decoded_smaller_is_not_shifted(height, width):
+    down, across = np.mgrid[:height, :width]
+    image = Image.fromarray((127 + 60 * np.sin(down / 9) + 60 * np.sin(across / 9)).astype("u1"))
+    image.save(file := io.BytesIO(), "JPEG", quality=95)
+    found = ff.from_arrays({"x": [file.getvalue()]}).select(x=ff.col("x").decode_image(56, "L")).collect()["x"]
+    _, box = (small := Image.open(file)).draft("L", (56, 56))
+    expected = np.asarray(small.resize((56, 56), Image.BILINEAR, box), int)
+    assert np.abs(found[0, ..., 0] - expected).max() <= 1

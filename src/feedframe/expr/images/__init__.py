@@ -177,6 +177,8 @@ class Images(Node):
         if isinstance(crop, str):
             check_choice("crop, if it is no box,", crop, ("random", "center"))
             crop = self.random_crop("crop", **options) if crop == "random" else self.center_crop(**options)
+        if isinstance(crop, tuple | list) and any(isinstance(side, Node) for side in crop):
+            raise SchemaError("A box of expressions is one column: ff.stack([ff.lit(0), left, height, width]).")
         if crop is not None:
             given["crop"] = crop
         if not isinstance(flip, Node):

@@ -44,6 +44,7 @@ class Decoding(NamedTuple):
 class _Decoded(NamedTuple):
     pixels: np.ndarray  # as stored
     orientation: int
+    spare: tuple[float, float] = (0, 0)  # of the last row and column: a JPEG that is scaled down is rounded up
 
 
 class Unreadable(Exception):
@@ -143,7 +144,8 @@ def _decode_jpeg(data: bytes, how: Decoding, cropped: bool) -> _Decoded | None:
             shrink = next((by for by in (8, 4, 2) if shrinks(height, width, _turned(how.size, orientation), by)), 1)
         smaller = {"min_height": -(-height // shrink), "min_width": -(-width // shrink)} if shrink > 1 else {}
         pixels = simplejpeg.decode_jpeg(data, "GRAY" if how.mode == "L" else how.mode, **smaller)
-        return _Decoded(pixels, orientation)
+        scale = next((by for by in (8, 4, 2) if pixels.shape[:2] == (-(-height // by), -(-width // by))), 1)
+        return _Decoded(pixels, orientation, (-height % scale / scale, -width % scale / scale) if smaller else (0, 0))
     except (ValueError, KeyError):
         return None
 
@@ -228,7 +230,7 @@ def decode(
 ) -> np.ndarray:
     """With a size, the pixels go into `out`. What to warn of joins `doubts`."""
     quick = data.startswith(b"\xff\xd8") and how.mode != "raw" and not how.page
-    pixels, orientation = (quick and _decode_jpeg(data, how, bool(box))) or _decode_any(data, how, doubts)
+    pixels, orientation, spare = (quick and _decode_jpeg(data, how, bool(box))) or _decode_any(data, how, doubts)
     size = pixels.shape[:2]
     top, left, height, width = area = _stored_box(box, size, orientation) if box else (0, 0, *size)
     if how.size is None or how.mode == "raw":
@@ -237,11 +239,11 @@ def decode(
             rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(pixels.shape, how.size))
             pixels = pixels[rows[:, None], columns]
     elif orientation == 1 and out is not None:
-        _native.resize_image(pixels, area, flip, out, how.channels_first, False)
+        _native.resize_image(pixels, (*area, *spare), flip, out, how.channels_first, False)
         return out
     else:
         resized = np.empty((*_turned(how.size, orientation), pixels.shape[2]), np.uint8)
-        _native.resize_image(pixels, area, False, resized, False, False)
+        _native.resize_image(pixels, (*area, *spare), False, resized, False, False)
         pixels = _upright(resized, orientation)
     pixels = pixels[:, :: -1 if flip else 1].transpose((2, 0, 1) if how.channels_first else (0, 1, 2))
     if out is not None:
