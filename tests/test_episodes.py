@@ -287,3 +287,29 @@ def test_few_large_episodes_are_warned_of_with_a_buffer_that_cures_it(tmp_path, 
         list(steps.batches(5000, shuffle=True, buffer="1MB"))
     with warnings.catch_warnings(action="error"):
         list(steps.batches(5000, shuffle=True, buffer=str(caught[0].message).split('"')[1]))
+
+
+@pytest.mark.parametrize("edge", ["drop", "repeat"])
+def test_series_that_mostly_take_turns_are_warned_of_at_either_edge(edge):
+    frame = ff.from_arrays({"key": [*np.arange(900) % 3, *[0] * 9], "x": np.arange(909)})
+    with pytest.warns(ff.FeedframeWarning, match="take turns"):
+        assert frame.windows({"w": ("x", 0, 3)}, by="key", edge=edge).count()
+
+
+def test_months_in_the_order_of_text_are_warned_of(tmp_path):
+    for month in (1, 2, 10):
+        ff.from_arrays({"x": [month]}).write_parquet(tmp_path / f"month={month}", shards=1)
+    with pytest.warns(ff.FeedframeWarning, match=r"month=10.* into .*month=2"):
+        ff.read_parquet(tmp_path).windows({"w": ("x", 0, 2)})
+    in_order = ff.read_parquet([tmp_path / f"month={month}" for month in (1, 2, 10)])
+    assert in_order.windows({"w": ("x", 0, 2)}).collect()["w"].tolist() == [[1, 2], [2, 10]]
+
+
+@pytest.mark.parametrize(
+    "derive", [lambda f: ff.concat([f, f]), lambda f: f.explode("x"), lambda f: f.windows({"w": ("x", 0, 1)})]
+)
+def test_one_name_that_would_draw_twice_is_warned_of(derive):
+    frame = derive(ff.from_arrays({"x": [[1], [2, 3]]}).assign(a=ff.random("crop")))
+    frame.assign(b=ff.random("other")).assign(c=ff.random("other"))
+    with pytest.warns(ff.FeedframeWarning, match="draw 'crop' was also made"):
+        frame.assign(b=ff.random("crop"))

@@ -14,6 +14,7 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
+from PIL import Image
 from test_remote import s3  # noqa: F401
 
 import feedframe as ff
@@ -290,3 +291,11 @@ def test_a_pass_holds_few_large_files_at_a_time(tmp_path):
     frame = read(["small"] * 100 + ["large"] * 50, tmp_path)
     for each in (frame, ff.concat([frame, frame])):
         assert max(passes.scan(each._plan, ["x"], lambda columns, _: columns["x"].nbytes)) < 32 << 20
+
+
+def test_a_file_that_is_no_image_is_skipped_like_one_that_is_missing(tmp_path):
+    Image.new("RGB", (4, 4)).save(tmp_path / "a.png")
+    (tmp_path / "b.png").write_bytes(b"no image")
+    frame = ff.from_arrays({"path": ["b.png", "a.png"]}).assign(x=ff.col("path").read_file(tmp_path, on_error="skip"))
+    with pytest.warns(ff.FeedframeWarning, match="Skipped 1"):
+        assert frame.assign(x=ff.col("x").decode_image(2)).collect()["path"].tolist() == ["a.png"]

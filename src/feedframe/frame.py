@@ -17,7 +17,7 @@ from feedframe.columns.arrow import arrow_schema, record_batch
 from feedframe.columns.declared import types_returned
 from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Parts, to_parts
-from feedframe.derived import origins
+from feedframe.derived import deferring, origins
 from feedframe.derived.explode import exploded
 from feedframe.derived.pack import Pack
 from feedframe.derived.windows import Edge, windowed
@@ -259,6 +259,7 @@ class Frame(Batchable):
             return to_parts(passes.gather(sample._plan)[0]["operand"], sample.schema["operand"])
 
         origins.warn_of_foreign_columns(expression := lit(value), self._plan)
+        deferring.warn_of_draws_apart(expression, self._plan)
         try:
             return settled(expression, first_rows)
         except BadRows as bad:

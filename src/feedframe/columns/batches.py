@@ -33,6 +33,7 @@ def refuse_null_integers(columns: Columns, schema: Schema) -> None:
         if parts.known is not None:
             remedy = f".assign(**{{{name!r}: ff.col({name!r}).fill_null({'False' if dtype == 'bool' else 0})}})"
             message = f"the value is missing, and a batch of {dtype} cannot hold a null. Fill it, as in {remedy}."
+            message += " Or leave such rows out, with a filter on is_null."
             raise BadRows.at(parts.rows_where(~parts.known)[:1], message, skippable=False).in_column(name)
 
 

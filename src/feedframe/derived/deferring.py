@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from feedframe.columns.parts import Parts
 from feedframe.derived.concat import Concat
+from feedframe.derived.deriving import Derived
+from feedframe.errors import listing, warn
 from feedframe.expr.context import RowContext
 from feedframe.expr.draws import draws
 from feedframe.expr.tree import Binder, Kernel, Node, column_name, takes_context, walk
@@ -172,6 +174,27 @@ def _separated(state: Deferred) -> Deferred:
             own[old] = Node._column(new)
         late[name] = _substituted(node, own)
     return Deferred(plan.then(Project(plan.schema, columns, False)), late)
+
+
+def warn_of_draws_apart(expression: Node, plan: Plan) -> None:
+    """A draw is that of the row where it is written, so one name draws twice on the two sides of a derived source."""
+    names = _draws_in(walk(expression), "random")
+    if names := names and names & _earlier_draws(plan, "random" + _FOR_KEYS):
+        warn(
+            f"The draw {listing(sorted(names))} was also made before a concat, explode or windows, and gives other "
+            "values here: a mask would not follow its image. Write both on one side, or give them two names."
+        )
+
+
+def _draws_in(nodes: Iterable[Node], *calls: str) -> set[str]:
+    return {node._options["name"] for node in nodes if node._name in calls}
+
+
+def _earlier_draws(plan: Plan, *calls: str) -> set[str]:
+    source = plan.source
+    inner = source.plans if isinstance(source, Concat) else [source.plan] if isinstance(source, Derived) else []
+    own = _draws_in((node for step in plan.steps if isinstance(step, Project) for node in _nodes(step)), *calls)
+    return own.union(*(_earlier_draws(each, "random", "random" + _FOR_KEYS) for each in inner))
 
 
 @takes_context

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -18,7 +20,7 @@ from feedframe.derived.deriving import DerivedRows, Spans, Tally, refuse_draws
 from feedframe.derived.gathering import Gathering, Shelves, Shelving
 from feedframe.derived.inner import BAD, InnerRows
 from feedframe.digest import digest
-from feedframe.errors import BadRows, SchemaError, listing
+from feedframe.errors import BadRows, SchemaError, listing, warn, without_secrets
 from feedframe.expr.binding import Evaluator, bind
 from feedframe.expr.context import Occasion, RowContext
 from feedframe.expr.files import reads_files
@@ -54,7 +56,9 @@ def _checked(name: Any, given: Any, schema: Schema) -> Reach:
         raise SchemaError(
             f'A window is name: (column, start, stop), as in "next": ("x", 0, 8), not {name!r}: {given!r}.'
         )
-    (column,), start = column_names(given[:1]), check_integer("start", given[1], -_FARTHEST, _FARTHEST)
+    (column, *others), start = column_names(given[:1]) or [""], check_integer("start", given[1], -_FARTHEST, _FARTHEST)
+    if others:
+        raise SchemaError(f"Window {name!r} takes one column. For several, first assign them as one, with ff.stack.")
     stop = check_integer(f"The stop of {name!r}, which is not included,", given[2], start + 1, _FARTHEST)
     if isinstance(type_ := type_of(schema, column), Sparse):
         raise SchemaError(f"A window cannot hold the sparse column {column!r}. Use .to_dense() first.")
@@ -62,6 +66,19 @@ def _checked(name: Any, given: Any, schema: Schema) -> Reach:
         raise SchemaError(f"Window {name!r} is {limits.RECORD_BYTES.refusal}")
     whole = Dense(type_.dtype, (stop - start, *type_.shape)) if isinstance(type_, Dense) else Ragged(type_)
     return Reach(column, start, stop, whole)
+
+
+def _warn_of_numbered_files(plan: Plan) -> None:
+    def by_number(path: str) -> list[Any]:
+        return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(?<![^\W_])(\d+)(?![^\W_])", path))]
+
+    paths = [] if plan.source.traits.has_episodes else [file.path for file in plan.source.traits.files]
+    for first, second in pairwise(paths if paths == sorted(paths) else ()):
+        if by_number(first) > by_number(second):
+            return warn(
+                f"Files are read in the order of their names as text, so windows run from {without_secrets(first)} "
+                f"into {without_secrets(second)}. If a series spans files, give the reader a list in order of time."
+            )
 
 
 def windowed(plan: Plan, windows: Any, by: Any, stride: int, edge: Edge) -> Plan:
@@ -76,6 +93,7 @@ def windowed(plan: Plan, windows: Any, by: Any, stride: int, edge: Edge) -> Plan
     for name in added[1::2] if edge == "repeat" else ():
         if name in plan.schema or name in reaches:
             raise SchemaError(f'edge="repeat" adds a column {name!r}, but there is one. Rename it.')
+    _warn_of_numbered_files(plan)
     state = deferred(plan).settling(keys)
     refuse_draws(state.plan, state.plan.schema, "windows")
     # A window may take the place of a column that another is made from, so for now each has a name of its own.
@@ -107,6 +125,8 @@ def _runs(measures: np.ndarray, firsts: np.ndarray, states: np.ndarray) -> _Runs
 class Windows(Gathering):
     """A row's measure is a hash of its `by`, and its state is its place in its run."""
 
+    _warned = False
+
     def __init__(
         self,
         plan: Plan,
@@ -129,7 +149,7 @@ class Windows(Gathering):
         if by:
             self.if_nothing = (
                 f"There are no rows, since no run of equal {listing(by)} has the {self.span:,} that the windows need. "
-                'Rows that belong together must be stored together: sort them, or pass edge="repeat".'
+                'Rows that belong together must be stored together: sort them. For short runs, pass edge="repeat".'
             )
 
     def __repr__(self) -> str:
@@ -170,9 +190,19 @@ class Windows(Gathering):
 
     def tally(self, measures: np.ndarray, state: int, final: bool) -> Tally:
         count, runs = len(measures), _runs(measures, np.zeros(1, np.int64), np.array([state]))
+        if not self._warned and (begun := int((runs.places == 0).sum())) * self.span > max(count, 64 * self.span):
+            self._warn_of_turns(begun, len(np.unique(measures)))
         done = count if final else min(count - 1, max(count - self.span + 1, int(np.searchsorted(runs.ends, count))))
         reach = np.minimum(np.arange(count) + self.span, runs.ends)
         return Tally(self.outputs(measures, runs), reach, np.append(runs.places, 0), done)
+
+    def _warn_of_turns(self, runs: int, keys: int) -> None:
+        if self.span > 1 and runs > 4 * keys:
+            self._warned = True
+            warn(
+                f"The values of {listing(self.deciding)} take turns, in runs that are mostly shorter than the windows, "
+                "and a window never crosses a change. Store each series together: sort by it, and then by time."
+            )
 
     def weigh(self, stored: np.ndarray, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
         return self.bytes_as_stored(stored, rows) + rows * (_ROW_BYTES + self.fixed_bytes(list(self.plan.schema)))

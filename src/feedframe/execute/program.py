@@ -143,8 +143,13 @@ class Program:
         with self._clock.timing("decode"):
             columns = window.rows.take(positions, self.inputs, window.occasion)
         with self._clock.timing("compute"):
-            for apply, step in self._stages:
-                columns = apply(columns, window.context(positions, self._prepared, step))
+            try:
+                for apply, step in self._stages:
+                    columns = apply(columns, window.context(positions, self._prepared, step))
+            except BadRows as bad:
+                if self._prepared.plan.skips_files:  # and so those that cannot be decoded too
+                    bad.faults = [f._replace(forgiven=f.forgiven or SKIP_ADVICE in f.message) for f in bad.faults]
+                raise
         return {name: columns[name] for name in self._outputs}
 
     def chunk(self, window: Window, positions: np.ndarray, finish: Callable[[Columns, np.ndarray], T]) -> Chunk[T]:
@@ -158,7 +163,7 @@ class Program:
                 break
             except BadRows as bad:
                 faults = sorted(bad.faults, key=lambda fault: fault.row)
-                if self._skips or not self._prepared.plan.source.traits.can_skip:
+                if self._prepared.plan.skips_rows or not self._prepared.plan.source.traits.can_skip:
                     faults = [fault._replace(message=fault.message.removesuffix(SKIP_ADVICE)) for fault in faults]
                 rows = [fault.row for fault in faults]
                 allowed = window.rows.may_skip(wanted[rows]) & (self._skips and bad.skippable)
