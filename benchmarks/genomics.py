@@ -1,17 +1,14 @@
 """Writing both orientations of DNARecords from a VCF, beside one cyvcf2 pass over it; and at ten times the variants."""
 
-import sys
 import tempfile
 import time
 
-from measuring import PEERS, in_process, main, peak_mib
+from measuring import in_process, main, peak_mib
 
 
 def make(root):
-    import numpy as np
-
-    sys.path.insert(0, str(PEERS))
     import make_data
+    import numpy as np
 
     (root / "large").mkdir()
     make_data.vcf(root / "large", np.random.default_rng(0), 100_000)

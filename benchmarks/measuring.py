@@ -1,17 +1,40 @@
 """What the benchmarks share."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
+import tempfile
+import time
+import warnings
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PEERS = HERE.parents[1] / "shared" / "bench"
+EPOCHS, MOST_SECONDS = 3, 4  # for every contender; a longer epoch is cut short
+
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 def peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+
+
+def measure(prepare, most_seconds=MOST_SECONDS):
+    """prepare() gives what starts an epoch. The best counts; the cold rate is the first's, with `prepare`."""
+    after_import, rates = peak_mib(), []
+    with tempfile.TemporaryDirectory() as os.environ["FEEDFRAME_CACHE"], warnings.catch_warnings(action="ignore"):
+        opened = time.perf_counter()
+        epoch = prepare()
+        for _ in range(EPOCHS):
+            start, rows = time.perf_counter(), 0
+            for batch in epoch():
+                first = next(iter(batch.values()))
+                rows += first.shape[0] if hasattr(first, "shape") else len(first)
+                if time.perf_counter() - start > most_seconds:
+                    break
+            rates.append([rows / (time.perf_counter() - since) for since in (start, opened)])
+    return {"rows_per_s": round(max(rates)[0]), "cold_rows_per_s": round(rates[0][1]), "mib": peak_mib() - after_import}
 
 
 def in_process(script, *arguments):
@@ -24,7 +47,7 @@ def in_process(script, *arguments):
 
 def warm(path):
     """Puts the files in the page cache, so that whoever runs first is not the one to wait for the disk."""
-    for file in path.iterdir() if path.is_dir() else [path]:
+    for file in filter(Path.is_file, [Path(path), *Path(path).rglob("*")]):
         with file.open("rb") as stream:
             while stream.read(1 << 24):
                 pass

@@ -17,19 +17,19 @@ def make(root):
 
 
 def timed(batches):
-    start = time.perf_counter()
+    after_import, start = peak_mib(), time.perf_counter()
     rows = sum(batch["label"].shape[0] for batch in batches())
-    return {"rows": rows, "seconds": time.perf_counter() - start, "mib": peak_mib()}
+    return {"rows": rows, "seconds": time.perf_counter() - start, "mib": peak_mib() - after_import}
 
 
 def ours(root):
     import h5py  # noqa: F401
 
-    import feedframe as ff
+    from feedframe import pivots, read_hdf
 
     def batches():
-        frame = ff.read_hdf(root / "pivots.h5", "df")
-        return ff.pivots.Pivots.fit(frame).prepare(frame).batches(1024, shuffle=True)
+        frame = read_hdf(root / "pivots.h5", "df")
+        return pivots.Pivots.fit(frame).prepare(frame).batches(1024, shuffle=True)
 
     return timed(batches)
 
@@ -48,7 +48,10 @@ def theirs(root):
             "pivot_labels": pd.qcut(df["_pivot"], 8, labels=False).to_numpy("i4")[:, None],
             "pivots_marginal": df[["_pivot"]].sample(frac=1).to_numpy("f4"),
         }
-        return tf.data.Dataset.from_tensor_slices(columns).shuffle(100_000).batch(1024).prefetch(tf.data.AUTOTUNE)
+        tensors = {name: tf.constant(values) for name, values in columns.items()}
+        order = tf.data.Dataset.from_tensors(tf.random.shuffle(tf.range(len(df)))).rebatch(1024)
+        gathered = order.map(lambda rows: {k: tf.gather(v, rows) for k, v in tensors.items()}, tf.data.AUTOTUNE)
+        return gathered.prefetch(tf.data.AUTOTUNE)
 
     return timed(batches)
 

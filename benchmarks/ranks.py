@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -13,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 from isal import igzip
-from measuring import PEERS, in_process, main, peak_mib
+from measuring import in_process, main, peak_mib
+from peers import PEERS
 
 import feedframe as ff
 from feedframe.order import blocks, mixture, passes, shares, shuffle
@@ -155,11 +155,7 @@ def busy(root, who, load):
         batches = ff.read_tfrecord(root / "clicks").batches(1024, shuffle=True)
         len(batches)
     else:
-        sys.path.insert(0, str(PEERS))
-        import peers
-
-        epoch = peers.PEERS[who](root, "clicks")  # a closure over the dataset
-        batches = dict(zip(epoch.__code__.co_freevars, epoch.__closure__))["data"].cell_contents
+        batches = PEERS[who].start(root, "clicks")()
     rows, start = 0, time.perf_counter()
     with python_spinning() if load == "thread" else contextlib.nullcontext():
         for batch in batches:
@@ -191,7 +187,7 @@ def report(root):
     for load in ("step", "thread"):
         ours, theirs = (
             run("busy", "feedframe", load),
-            max(run("busy", who, load) for who in ("tf_data", "tf_data_per_file")),
+            max(run("busy", who, load) for who in ("tf.data", "tf.data by file")),
         )
         print(f"Busy Python {load}: {ours:,.0f} rows/s, tf.data {theirs:,.0f}: {ours / theirs:.1f}x", flush=True)
 

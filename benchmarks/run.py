@@ -4,16 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from measuring import HERE, PEERS
+from measuring import HERE
 
-SECTIONS = ["throughput", "shapes", "ranks", "storage", "serving", "pivots", "genomics"]
+SECTIONS = ["throughput", "gil", "shapes", "ranks", "storage", "serving", "pivots", "genomics"]
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
-    if not PEERS.is_dir():
-        sys.exit(f"The workloads and the peers are expected in {PEERS}.")
     if not (root / "calls.vcf.gz").exists():
-        subprocess.run([sys.executable, PEERS / "make_data.py", root], check=True)
+        subprocess.run([sys.executable, HERE / "make_data.py", root], check=True)
     for section in sys.argv[2:] or SECTIONS:
         print(f"\n## {section}\n", flush=True)
         subprocess.run([sys.executable, HERE / f"{section}.py", root], check=True)

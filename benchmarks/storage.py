@@ -8,8 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import in_process, main
-from workloads import measure
+from measuring import in_process, main, measure
 
 import feedframe as ff
 
@@ -78,9 +77,8 @@ def s3(root, delay):
                 ff.read_tfrecord(root / "events").head(250_000).write_tfrecord(folder, shards=50)
                 for path in Path(folder).iterdir():
                     store.pipe(f"bench/{path.name}", path.read_bytes())
-            return measure(lambda: ff.read_tfrecord("s3://bench", storage_options=options), {"size": 1024}, epochs=2)[
-                "rows_per_s"
-            ]
+            loader = ff.read_tfrecord("s3://bench", storage_options=options).batches(1024, shuffle=True)
+            return measure(lambda: loader.__iter__, most_seconds=60)["rows_per_s"]
         finally:
             server.kill()
 

@@ -1,66 +1,90 @@
-"""One shuffled epoch of a workload with feedframe: python workloads.py DATA WORKLOAD. Prints one JSON line.
+"""The workloads, and feedframe's side of each. The job is one shuffled epoch into a Python loop.
 
-It is timed as the peers are: imports are left out, and the best of three epochs counts. The first, which starts from
-the paths with an empty cache and so includes schema inference and the index, is also reported by itself.
+clicks, csv, parquet   40 scalars; `computed` filters clicks, and takes log1p of 13 floats and hashes of 26 ids
+mix                    the four clicks files drawn 4:3:2:1, until the first runs out
+events, memory         200 floats, from TFRecord and from an array
+tokens                 padded to the longest; `packing` puts them in rows of 2,048, with segments and positions
+text                   an id and a Python string from JSON Lines; `tokenize` gives GPT-2's ids
+genotypes              sparse vectors from gzip
+images                 JPEG files to 224 x 224; `augment` is from TFRecord, with a random crop and flip
+episodes               RLDS steps: an image of 64 x 64, the state, and the next 8 actions
 """
 
 import functools
-import json
-import os
-import sys
-import tempfile
-import time
-import warnings
-from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet  # noqa: F401
-import scipy.sparse  # noqa: F401
-from measuring import peak_mib
 
-import feedframe as ff
+BATCH = dict.fromkeys(["clicks", "computed", "mix", "events", "csv", "parquet"], 1024)
+BATCH |= {"tokens": 64, "packing": 32, "text": 256, "tokenize": 256, "genotypes": 32}
+BATCH |= {"images": 64, "augment": 64, "episodes": 256, "memory": 256}
+FLOATS, IDS = [f"f{i}" for i in range(13)], [f"c{i}" for i in range(26)]
+LENGTH, WEIGHTS, SIDE, HORIZON = 2048, [0.4, 0.3, 0.2, 0.1], 224, 8
+_FOLDERS = {"mix": "clicks", "computed": "clicks", "concat": "clicks", "packing": "tokens", "tokenize": "text"}
+
+
+def files(root, workload):
+    return sorted(map(str, (root / _FOLDERS.get(workload, workload)).iterdir()))
 
 
 @functools.cache
-def load_array(root):
+def events_array(root):
     return np.load(root / "events.npy")
 
 
-# By name: a function from the data's folder to the frame, and the arguments of its loader.
-WORKLOADS = {
-    "clicks": (lambda root: ff.read_tfrecord(root / "clicks"), {"size": 1024}),
-    "events": (lambda root: ff.read_tfrecord(root / "events"), {"size": 1024}),
-    "csv": (lambda root: ff.read_csv(root / "csv"), {"size": 1024}),
-    "memory": (lambda root: ff.from_arrays(load_array(root)), {"size": 256}),
-    "tokens": (lambda root: ff.read_tfrecord(root / "tokens"), {"size": 64, "pad": {"ids": 0}}),
-    "genotypes": (
-        lambda root: ff.read_tfrecord(root / "genotypes").select("key", tensor=ff.sparse("indices", "values", 100_000)),
-        {"size": 32},
-    ),
-    "parquet": (lambda root: ff.read_parquet(root / "parquet"), {"size": 1024}),
-    "images": (lambda root: ff.read_images(root / "images", size=224), {"size": 64}),
-}
+@functools.cache
+def tokenizer(compiled=True):
+    from tokenizers import Tokenizer
+
+    loaded = Tokenizer.from_pretrained("distilbert/distilgpt2")
+    return loaded.compile() if compiled and hasattr(loaded, "compile") else loaded  # from 1.0, and far quicker
 
 
-def measure(make_frame, options, epochs=3):
-    for name in ff.__all__:  # these, and the two libraries above, are otherwise imported at their first use
-        getattr(ff, name)
-    after_import, rates = peak_mib(), []
-    with tempfile.TemporaryDirectory() as os.environ["FEEDFRAME_CACHE"], warnings.catch_warnings(action="ignore"):
-        opened = time.perf_counter()
-        loader = make_frame().batches(shuffle=True, **options)
-        for _ in range(epochs):
-            start = time.perf_counter()
-            rows = sum(next(iter(batch.values())).shape[0] for batch in loader)
-            rates.append(rows / (time.perf_counter() - start))
-            if len(rates) == 1:
-                cold = rows / (time.perf_counter() - opened)
-    memory = {"peak_mib": peak_mib(), "over_import_mib": peak_mib() - after_import}
-    return {"rows": rows, "rows_per_s": round(max(rates)), "cold_rows_per_s": round(cold), **memory}
+def rows_of(root, workload):
+    import feedframe as ff
+    from feedframe import col
+
+    match workload:
+        case "memory":
+            return ff.from_arrays(events_array(root))
+        case "csv":
+            return ff.read_csv(root / "csv")
+        case "parquet":
+            return ff.read_parquet(root / "parquet")
+        case "images":
+            return ff.read_images(root / "images", size=SIDE).select("image")
+        case "genotypes":
+            return ff.read_tfrecord(root / "genotypes").select("key", tensor=ff.sparse("indices", "values", 100_000))
+        case "computed":
+            dense = ff.stack([col(name).clip(0, None).log1p() for name in FLOATS], "float32")
+            ids = ff.stack([col(name).hash_bucket(1 << 20) for name in IDS])
+            return rows_of(root, "clicks").filter(col("f0") > 0).select("label", dense=dense, ids=ids)
+        case "concat" | "mix":
+            parts = list(map(ff.read_tfrecord, files(root, workload)))
+            return (
+                ff.concat(parts) if workload == "concat" else ff.mix(parts, WEIGHTS, rows=int(parts[0].count() / 0.4))
+            )
+        case "packing":
+            return rows_of(root, "tokens").select(ids=col("ids").cast("int32")).pack("ids", LENGTH)
+        case "text":
+            return ff.read_json(root / "text").select("id", "text")
+        case "tokenize":
+            return rows_of(root, "text").select("id", tokens=col("text").tokenize(tokenizer(compiled=False)))
+        case "augment":
+            image = col("image/encoded").decode_image(SIDE, crop="random", flip="random")
+            return ff.read_tfrecord(root / "augment").select(label=col("image/class/label"), image=image)
+        case "episodes":
+            state, action = col("steps/observation/state").reshape((-1, 14)), col("steps/action").reshape((-1, 7))
+            steps = ff.read_tfrecord(root / "episodes")
+            steps = steps.select("episode_id", image=col("steps/observation/image"), state=state, action=action)
+            steps = steps.explode("image", "state", "action")
+            steps = steps.windows({"actions": ("action", 0, HORIZON)}, by="episode_id", edge="repeat")
+            return steps.select("state", "actions", image=col("image").decode_image(64))
+    return ff.read_tfrecord(root / workload)
 
 
-if __name__ == "__main__":
-    root, (make_frame, options) = Path(sys.argv[1]), WORKLOADS[sys.argv[2]]
-    if sys.argv[2] == "memory":  # the peers, too, have it loaded before they are timed
-        load_array(root)
-    print(json.dumps(measure(lambda: make_frame(root), options)))
+def loader(root, workload, threads=None):
+    """Also `concat` (of the clicks files), `clicks-small` (batches of 64) and `clicks-torch`."""
+    name, _, variant = workload.partition("-")
+    size, pad = 64 if variant == "small" else BATCH.get(name, 1024), {"ids": 0} if name == "tokens" else None
+    batches = rows_of(root, name).batches(size, shuffle=True, pad=pad, threads=threads)
+    return batches.to_torch() if variant == "torch" else batches
