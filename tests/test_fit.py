@@ -186,7 +186,7 @@ def test_an_expression_is_fitted_and_saved(step, tmp_path):
 def test_every_function_can_be_saved():
     for code in (code for code in plans.EXPRESSIONS if not code.startswith("ff.apply")):  # a file holds no code
         expression = eval(code, dict(plans._names()))
-        if "random" in code:  # neither a fit nor a transform takes a draw
+        if "random" in code or "read_file" in code:  # neither is saved with a fit or a transform
             continue
         calls = json.loads(json.dumps(as_json.to_json(expression), allow_nan=False))
         assert as_json.from_json(calls)._digest == expression._digest, code
