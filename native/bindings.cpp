@@ -14,6 +14,7 @@
 #include "fingerprint.h"
 #include "framing.h"
 #include "gather.h"
+#include "interleave.h"
 #include "jpeg_decode.h"
 #include "jpeg_header.h"
 #include "json_decode.h"
@@ -365,6 +366,15 @@ void bind_rows(nb::module_& m) {
   });
   m.def("hash_buckets", [](ByteArray text, Int64Array offsets, ByteArray prefix, uint64_t buckets) {
     return to_numpy(without_gil([&] { return hash_buckets(view(text), view(offsets), view(prefix), buckets); }));
+  });
+  m.def("hash_integers", [](Int64Array values, bool is_signed, nb::bytes prefix, uint64_t buckets) {
+    Bytes salt = as_bytes({prefix.c_str(), prefix.size()});
+    return to_numpy(without_gil([&] { return hash_integers(view(values), is_signed, salt, buckets); }));
+  });
+  m.def("interleave", [](std::vector<ByteArray> arrays, size_t rows) {
+    std::vector<Bytes> columns;
+    for (auto& array : arrays) columns.push_back(view(array));
+    return to_numpy(without_gil([&] { return interleave(columns, rows); }));
   });
   m.def("gather", [](std::vector<ByteMatrix> matrices, Int64Array picks) {
     auto buffers = without_gil([&] {

@@ -1,5 +1,7 @@
 #include "fingerprint.h"
 
+#include <array>
+
 namespace feedframe {
 namespace {
 
@@ -13,7 +15,7 @@ uint64_t combine(uint64_t u, uint64_t v, uint64_t factor) {
   return fold((v ^ fold((u ^ v) * factor)) * factor) * factor;
 }
 
-uint64_t up_to_16(const uint8_t* s, size_t n) {
+[[gnu::always_inline]] inline uint64_t up_to_16(const uint8_t* s, size_t n) {
   uint64_t factor = k2 + 2 * n;
   if (n >= 8) {
     uint64_t head = word(s) + k2, tail = word(s + n - 8);
@@ -66,16 +68,75 @@ uint64_t over_64(const uint8_t* s, size_t n) {
   return combine(combine(v.low, w.low, factor) + fold(y) * k0 + z, combine(v.high, w.high, factor) + x, factor);
 }
 
+[[gnu::always_inline]] inline uint64_t any_length(const uint8_t* s, size_t n) {
+  return n <= 16 ? up_to_16(s, n) : n <= 64 ? up_to_64(s, n) : over_64(s, n);
+}
+
+// Remainders by one number, which multiplying finds sooner than dividing does.
+class Modulus {
+ public:
+  explicit Modulus(uint64_t divisor) : divisor_(divisor) {
+    if (divisor == 0) throw std::invalid_argument("no buckets");
+    inverse_ = UINT64_MAX / divisor;
+  }
+  uint64_t of(uint64_t x) const {
+    const uint64_t quotient = static_cast<unsigned __int128>(x) * inverse_ >> 64;  // exact, or one too low
+    const uint64_t rest = x - quotient * divisor_;
+    return std::min(rest, rest - divisor_);
+  }
+
+ private:
+  uint64_t divisor_, inverse_;
+};
+
+constexpr size_t kDecimalRoom = 24;  // whole words, for a sign and 20 digits
+
+// The four digits of each number below 10,000, a byte for each, the first lowest.
+constexpr auto kDigits = [] {
+  std::array<uint32_t, 10'000> digits{};
+  for (uint32_t n = 0; n < digits.size(); ++n) {
+    digits[n] = n / 1000 | n / 100 % 10 << 8 | n / 10 % 10 << 16 | n % 10 << 24;
+  }
+  return digits;
+}();
+
+// Writes the number's digits so that they stop at `end`, eight at a time, and returns where they start.
+uint8_t* write_decimal(uint64_t number, uint8_t* end) {
+  auto write_eight = [&](uint32_t n) {
+    const uint64_t digits = kDigits[n / 10'000] | uint64_t{kDigits[n % 10'000]} << 32;
+    const uint64_t text = digits | 0x3030303030303030;
+    std::memcpy(end -= 8, &text, 8);
+    return digits;
+  };
+  for (; number >= 100'000'000; number /= 100'000'000) write_eight(number % 100'000'000);
+  const uint64_t first = write_eight(number);
+  return end + std::countr_zero(first | uint64_t{1} << 56) / 8;  // past the leading zeros, of which 0 keeps one
+}
+
 }  // namespace
 
-uint64_t fingerprint64(Bytes bytes) {
-  size_t n = bytes.size();
-  return (n <= 16 ? up_to_16 : n <= 64 ? up_to_64 : over_64)(bytes.data(), n);
+uint64_t fingerprint64(Bytes bytes) { return any_length(bytes.data(), bytes.size()); }
+
+Buffer<int64_t> hash_integers(Int64s values, bool is_signed, Bytes prefix, uint64_t buckets) {
+  const Modulus modulus(buckets);
+  Buffer<int64_t> out(values.size());
+  std::vector<uint8_t> room(prefix.size() + kDecimalRoom);
+  uint8_t* const end = room.data() + room.size();
+  int64_t* next = out.data();
+  for (const int64_t value : values) {
+    const bool negative = is_signed && value < 0;
+    uint8_t* start = write_decimal(negative ? -static_cast<uint64_t>(value) : value, end);
+    if (negative) *--start = '-';
+    if (!prefix.empty()) std::memcpy(start -= prefix.size(), prefix.data(), prefix.size());
+    *next++ = modulus.of(any_length(start, end - start));
+  }
+  return out;
 }
 
 Buffer<int64_t> hash_buckets(Bytes text, Int64s offsets, Bytes prefix, uint64_t buckets) {
-  if (buckets == 0) throw std::invalid_argument("no buckets");
+  const Modulus modulus(buckets);
   Buffer<int64_t> out;
+  out.reserve(offsets.size());
   std::vector<uint8_t> salted(prefix.begin(), prefix.end());
   for (size_t i = 0; i + 1 < offsets.size(); ++i) {
     Bytes key = slice(text, offsets[i], offsets[i + 1]);
@@ -84,7 +145,7 @@ Buffer<int64_t> hash_buckets(Bytes text, Int64s offsets, Bytes prefix, uint64_t 
       salted.insert(salted.end(), key.begin(), key.end());
       key = salted;
     }
-    out.push(fingerprint64(key) % buckets);
+    out.push(modulus.of(any_length(key.data(), key.size())));
   }
   return out;
 }

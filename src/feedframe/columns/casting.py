@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def refuse_values(parts: Parts, bad: np.ndarray, complaint: str) -> None:
     """Raises for each row with a value, not null, that is `bad`. The message is "<the value> <complaint>"."""
     if parts.known is not None:
         bad = bad.reshape(parts.shape) & parts.known
-    if not bad.any():
+    if not np.count_nonzero(bad):
         return
     places = np.flatnonzero(bad)
     rows, first = np.unique(parts.rows_of_items(places // math.prod(parts.shape[1:])), return_index=True)
@@ -85,34 +86,53 @@ def cast(parts: Parts, old: str, new: str) -> Parts:
     """Floats round to the nearest; any other change of value is refused."""
     if old == new:
         return parts
-    if old in TEXT or new in TEXT:
-        return _cast_text(parts, old, new)
-    values = parts.values
-    if old == "int64" and kind_of(new) in "iu" and new != "uint64":  # all that TFRecord holds, and often too wide
-        result = empty(values.shape, new)
-        if _native.narrow(values.ravel(), result.reshape(-1).view(np.uint8), kind_of(new) == "i"):
-            return parts.holding(result)
-    if values.dtype.kind in "Mm":
-        parts = replace(parts, known=both_known(parts.known, ~np.isnat(values)))
     with np.errstate(all="ignore"):
-        result = values.astype(new)
-        if kind_of(new) in "fc":
-            if not np.can_cast(old, new):
-                refuse_values(parts, np.isinf(result) & np.isfinite(values), f"is too large for {new}.")
-        elif not np.can_cast(old, new) or kind_of(new) in "Mm":
-            changed = result.astype(old) != values
-            if {kind_of(old), kind_of(new)} <= set("iuf"):
-                changed |= result != values
-            remedy = (
-                "Use another type."
-                if values.dtype.kind in "Mm"
-                else "Apply round, floor or clip first, or use another type."
-            )
-            refuse_values(parts, changed, f"does not fit {new}. {remedy}")
+        return caster(old, new)(parts)
+
+
+@cache
+def caster(old: str, new: str) -> Callable[[Parts], Parts]:
+    """`cast`, with what the dtypes decide settled ahead, for a caller that has silenced NumPy's warnings."""
+    if old == new:
+        return lambda parts: parts
+    if old in TEXT or new in TEXT:
+        return partial(_cast_text, old, new)
+    if np.can_cast(old, new) and kind_of(new) not in "Mm":
+        return lambda parts: parts.holding(parts.values.astype(new))
+    if kind_of(new) in "fc":
+        return partial(_round_to, np.dtype(new))
+    if old == "int64" and kind_of(new) in "iu" and new != "uint64":  # all that TFRecord holds, and often too wide
+        return partial(_narrow, new)
+    return partial(_cast_exactly, old, new)
+
+
+def _round_to(new: np.dtype, parts: Parts) -> Parts:
+    result = parts.values.astype(new)
+    if np.count_nonzero(infinite := np.isinf(result)):
+        refuse_values(parts, infinite & np.isfinite(parts.values), f"is too large for {new}.")
     return parts.holding(result)
 
 
-def _cast_text(parts: Parts, old: str, new: str) -> Parts:
+def _narrow(new: str, parts: Parts) -> Parts:
+    result = empty(parts.values.shape, new)
+    if _native.narrow(parts.values.ravel(), result.reshape(-1).view(np.uint8), kind_of(new) == "i"):
+        return parts.holding(result)
+    return _cast_exactly("int64", new, parts)
+
+
+def _cast_exactly(old: str, new: str, parts: Parts) -> Parts:
+    values, remedy = parts.values, "Apply round, floor or clip first, or use another type."
+    if values.dtype.kind in "Mm":
+        parts, remedy = replace(parts, known=both_known(parts.known, ~np.isnat(values))), "Use another type."
+    result = values.astype(new)
+    changed = result.astype(old) != values
+    if values.dtype.kind in "iuf" and result.dtype.kind in "iuf":
+        changed |= result != values
+    refuse_values(parts, changed, f"does not fit {new}. {remedy}")
+    return parts.holding(result)
+
+
+def _cast_text(old: str, new: str, parts: Parts) -> Parts:
     if old not in TEXT:
         return parts.holding(flat_arrow(parts).cast(pa.large_string()).cast(arrow_scalar_type(new)))
     if new == "bytes" or (new == "str" and text_buffers(parts.values)[0].max(initial=0) < 0x80):
@@ -130,7 +150,7 @@ def fill(parts: Parts, value: np.ndarray) -> Parts:
     if parts.known is None:
         return parts
     if isinstance(parts.values, np.ndarray):
-        return replace(parts, values=np.where(parts.known, parts.values, value), known=None)
+        return Parts(np.where(parts.known, parts.values, value), parts.shape, None, parts.levels, parts.indices)
     size = math.prod(parts.shape)
     pool = pa.concat_arrays([parts.values, pa.array(value.reshape(-1), parts.values.type)])
     picks = np.where(

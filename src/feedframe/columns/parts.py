@@ -24,7 +24,7 @@ class Level(NamedTuple):
     valid: np.ndarray | None = None  # (lists,); None if no list is null
 
 
-@dataclass
+@dataclass(slots=True)
 class Parts:
     values: Any  # numbers: an array of `shape`; text: a flat Arrow array
     shape: tuple[int, ...]  # (items, *item shape)
@@ -38,7 +38,9 @@ class Parts:
 
     def holding(self, values: Any) -> Parts:
         """The same lists and nulls around other values."""
-        return replace(self, values=values.reshape(self.shape) if isinstance(values, np.ndarray) else values)
+        if isinstance(values, np.ndarray) and values.shape != self.shape:
+            values = values.reshape(self.shape)
+        return Parts(values, self.shape, self.known, self.levels, self.indices)
 
     def known_items(self) -> np.ndarray | None:
         """Which items are not null; None if all. A tensor is null when nothing in it is known."""
@@ -128,7 +130,9 @@ def _numbers(array: pa.Array, dtype: str, extra: int = 0) -> np.ndarray:
 
 def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The bytes and the offsets of a text array."""
-    return np.frombuffer(array.buffers()[2] or b"", np.uint8), _numbers(array, "int64", extra=1)
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset) if len(array) else np.zeros(1, np.int64)
+    return np.frombuffer(data or b"", np.uint8), bounds
 
 
 def text_array(data: np.ndarray, offsets: np.ndarray, dtype: str = "bytes") -> pa.Array:
@@ -138,7 +142,10 @@ def text_array(data: np.ndarray, offsets: np.ndarray, dtype: str = "bytes") -> p
 
 def to_parts(column: Column, type_: ColumnType) -> Parts:
     if isinstance(column, np.ndarray):
-        return Parts.of(column)
+        return Parts(column, column.shape, None, [])
+    if isinstance(type_, Dense) and not type_.shape:
+        values = column if type_.dtype in TEXT else _numbers(column, type_.dtype)
+        return Parts(values, (len(column),), validity(column), [])
     levels = []
     for _ in range(depth_of(type_)):
         offsets = _numbers(column, "int64", extra=1)

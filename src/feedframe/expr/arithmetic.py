@@ -52,10 +52,11 @@ def result_dtype(function: Callable[..., Any], operands: tuple[Operand, ...]) ->
     raise SchemaError(f"this does not work on {' and '.join(dtypes)}.{hint}")
 
 
-def _typed(function: Callable[..., Any], type_: ColumnType) -> Kernel:
+def _typed(function: Callable[..., Any], operands: tuple[Operand, ...], type_: ColumnType) -> Kernel:
     """NumPy has units of time, such as days of duration, that columns do not."""
     dtype = item_of(type_).dtype
-    return elementwise(function if kind_of(dtype) not in "Mm" else lambda *values: function(*values).astype(dtype))
+    typed = function if kind_of(dtype) not in "Mm" else lambda *values: function(*values).astype(dtype)
+    return elementwise(typed, operands)
 
 
 def _compare_text(name: str, left: Any, right: Any) -> np.ndarray:
@@ -107,7 +108,7 @@ def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[Column
         return type_, partial(_three_valued, symbol)
     if symbol == "**" and kinds[0] in "biu" and kinds[1] == "i" and not isinstance(right, Scalar):
         return type_, _integer_power
-    return type_, _typed(function, type_)
+    return type_, _typed(function, operands, type_)
 
 
 def _rsqrt(values: np.ndarray) -> np.ndarray:
@@ -126,13 +127,13 @@ def bind_unary(type_: ColumnType, *, function: str, **options: Any) -> tuple[Col
 
 @takes_scalars
 def bind_clip(type_: ColumnType, *bounds: Operand, sides: str) -> tuple[ColumnType, Kernel]:
-    def clip(values: Any, *limits: Any) -> np.ndarray:
-        for side, limit in zip(sides, limits):
-            values = (np.maximum if side == "<" else np.minimum)(values, limit)
-        return values
+    def between(values: Any, lower: Any, upper: Any) -> np.ndarray:
+        return np.minimum(np.maximum(values, lower), upper)
 
-    result = broadcast_type((type_, *bounds), result_dtype(clip, (type_, *bounds)))
-    return result, _typed(clip, result)
+    clip: Any = {"": lambda values: values, "<": np.maximum, ">": np.minimum, "<>": between}[sides]
+    operands = (type_, *bounds)
+    result = broadcast_type(operands, result_dtype(clip, operands))
+    return result, _typed(clip, operands, result)
 
 
 def bind_nan_to_num(type_: ColumnType, **replacements: float | None) -> tuple[ColumnType, Kernel]:
@@ -152,7 +153,7 @@ def bind_nan_to_num(type_: ColumnType, **replacements: float | None) -> tuple[Co
 def bind_cast(type_: ColumnType, *, dtype: str) -> tuple[ColumnType, Kernel]:
     old = item_of(type_).dtype
     casting.check_cast(old, dtype)
-    return with_dtype(type_, dtype), lambda parts: casting.cast(parts, old, dtype)
+    return with_dtype(type_, dtype), casting.caster(old, dtype)
 
 
 class Arithmetic(Node):

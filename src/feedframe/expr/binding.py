@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,48 +103,80 @@ def _noting(notes: str, kernel: Kernel, *operands: Any) -> Parts:
         raise bad.noting(notes) from None
 
 
+class _Instruction(NamedTuple):
+    """A call, whose arguments and result have slots in a list of values."""
+
+    function: Callable[..., Any]
+    arguments: Callable[[list[Any]], Sequence[Any]]
+    result: int
+    freed: list[int]  # the slots that no later call needs
+    expression: int
+
+
+_COLUMNS, _CONTEXT = 0, 1  # the first slots
+
+
+def _read(name: str, type_: ColumnType, columns: Columns) -> Parts:
+    return to_parts(columns[name], type_)
+
+
+def _repeat(scalar: Scalar, context: RowContext) -> Parts:
+    return scalar.repeated(context.rows)
+
+
 class Evaluator:
-    """From columns to those of some expressions. What they share is computed once, and freed after its last use."""
+    """From columns to those of some expressions. What they share is computed once, and freed after its last use.
+
+    All that the values do not decide is settled here, since a call may be for a single row.
+    """
 
     def __init__(self, expressions: Sequence[Bound], names: Sequence[str] = ()) -> None:
         """With `names`, a bad row is reported in the first column that needs its value."""
         self._names = names
-        self._nodes: dict[str, _Binding] = {}
-        self._work: list[tuple[list[str], str]] = []  # for each expression: the nodes that are new in it, and its root
-        self._last_user: dict[str, str | int] = {}  # a call's identity, or the number of an expression
-        for number, bound in enumerate(expressions):
-            new = [key for key, node in bound.nodes.items() if key not in self._nodes and not node.scalar]
-            self._nodes |= bound.nodes
-            self._work.append((new, root := next(reversed(bound.nodes))))
-            self._last_user |= {operand: key for key in new for operand in self._nodes[key].operands} | {root: number}
+        self._values: list[Any] = [None, None]  # as each call begins with them: the literals alone
+        self._instructions: list[_Instruction] = []
+        slots: dict[str, int] = {}  # by identity
+        last_users: dict[int, _Instruction] = {}  # by slot
+
+        def hold(value: Any) -> int:
+            self._values.append(value)
+            return len(self._values) - 1
+
+        def call(function: Callable[..., Any], *given: int) -> int:
+            arguments = itemgetter(*given) if len(given) > 1 else itemgetter(slice(given[0], given[0] + 1))
+            self._instructions.append(last := _Instruction(function, arguments, hold(None), [], len(self._results)))
+            last_users.update(dict.fromkeys(given, last))
+            return last.result
+
+        def as_parts(key: str) -> int:
+            return call(_repeat, slots[key], _CONTEXT) if self._values[slots[key]] else slots[key]
+
+        def add(node: _Binding) -> int:
+            if node.column is not None:
+                return call(partial(_read, node.column, node.type), _COLUMNS)
+            if node.kernel is None:
+                return hold(node.scalar)
+            operands = [slots[key] if node.takes_scalars else as_parts(key) for key in node.operands]
+            return call(node.kernel, *[_CONTEXT] * hasattr(node.binder, "takes_context"), *operands)
+
+        self._results: list[int] = []
+        for bound in expressions:
+            for key, node in bound.nodes.items():
+                if key not in slots:
+                    slots[key] = add(node)
+            self._results.append(call(from_parts, as_parts(next(reversed(bound.nodes)))))
+        for slot, user in last_users.items():
+            user.freed.append(slot)
 
     def __call__(self, columns: Columns, context: RowContext) -> list[Column]:
-        nodes, results = self._nodes, []
-        live: dict[str, Parts] = {}
-
-        def value(key: str, as_scalar: bool = False) -> Parts | Scalar:
-            scalar = nodes[key].scalar
-            return live[key] if scalar is None else scalar if as_scalar else scalar.repeated(context.rows)
-
-        def compute(node: _Binding) -> Parts:
-            if node.kernel is None:
-                return to_parts(columns[node.column], node.type)  # type: ignore[index]
-            operands = [value(key, node.takes_scalars) for key in node.operands]
-            return node.kernel(context, *operands) if hasattr(node.binder, "takes_context") else node.kernel(*operands)
-
-        def release(keys: Sequence[str], user: str | int) -> None:
-            for key in keys:
-                if self._last_user[key] == user:
-                    live.pop(key, None)
-
-        try:
-            with np.errstate(all="ignore"):
-                for number, (new, root) in enumerate(self._work):
-                    for key in new:
-                        live[key] = compute(nodes[key])
-                        release(nodes[key].operands, key)
-                    results.append(from_parts(value(root)))  # type: ignore[arg-type]
-                    release([root], number)
-        except BadRows as bad:
-            raise bad.in_column(self._names[len(results)]) if self._names else bad from None
-        return results
+        values = self._values.copy()
+        values[_COLUMNS], values[_CONTEXT] = columns, context
+        with np.errstate(all="ignore"):
+            for function, arguments, result, freed, expression in self._instructions:
+                try:
+                    values[result] = function(*arguments(values))
+                except BadRows as bad:
+                    raise bad.in_column(self._names[expression]) if self._names else bad from None
+                for slot in freed:
+                    values[slot] = None
+        return [values[slot] for slot in self._results]

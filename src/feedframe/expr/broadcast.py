@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -145,8 +145,9 @@ def line_up(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[
     elif len(columns) > 1:
         columns = same_lists(columns)
     indices = columns[0].indices
-    scalars = [np.shape(operand.value) for operand in operands if isinstance(operand, Scalar)]
-    item_shape = () if indices is not None else np.broadcast_shapes(*scalars, *(p.shape[1:] for p in columns))
+    shapes = {getattr(o.value, "shape", ()) for o in operands if isinstance(o, Scalar)}
+    shapes = shapes.union([parts.shape[1:] for parts in columns]) - {()}
+    item_shape = np.broadcast_shapes(*shapes) if shapes and indices is None else ()
     shape = (columns[0].shape[0], *item_shape)
     remaining = iter([_expand(parts, shape) for parts in columns])
     values, knowns = [], []
@@ -162,11 +163,30 @@ def line_up(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[
     return Parts(None, shape, None, columns[0].levels, indices), values, knowns
 
 
-def elementwise(function: Callable[..., Any]) -> Callable[..., Parts]:
-    """A kernel that applies `function` to the lined-up values. A null operand makes a null."""
+def _constants_fit(operands: Sequence[Operand]) -> bool:
+    """Whether there is one column, and constants that NumPy lines up with its values without changing their shape."""
+    types = [operand for operand in operands if not isinstance(operand, Scalar)]
+    constants = [operand.value for operand in operands if isinstance(operand, Scalar)]
+    if len(types) != 1 or any(value is None for value in constants):
+        return False
+    shape = item_of(types[0]).shape
+    return all(np.shape(value) in ((), shape[-np.ndim(value) :]) for value in constants)
 
-    def kernel(*operands: Parts | Scalar) -> Parts:
-        shell, values, knowns = line_up(operands)
-        return replace(shell, known=reduce(both_known, knowns)).holding(function(*values))
 
-    return kernel
+def elementwise(function: Callable[..., Any], operands: Sequence[Operand] = ()) -> Callable[..., Parts]:
+    """A kernel that applies `function` to the lined-up values. A null operand makes a null.
+
+    Given the `operands` that it will get, it lines nothing up where they show that there is no need.
+    """
+
+    def kernel(*given: Parts | Scalar) -> Parts:
+        shell, values, knowns = line_up(given)
+        shell.known = reduce(both_known, knowns)
+        return shell.holding(function(*values))
+
+    if not _constants_fit(operands):
+        return kernel
+    place = [isinstance(operand, Scalar) for operand in operands].index(False)
+    constants = [operand.value for operand in operands if isinstance(operand, Scalar)]
+    apply, after = partial(function, *constants[:place]), constants[place:]
+    return lambda *given: given[place].holding(apply(given[place].values, *after))

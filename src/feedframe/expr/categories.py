@@ -24,13 +24,17 @@ from feedframe.schema import TEXT, ColumnType, Dense, Sparse, constant, depth_of
 
 def bind_hash_bucket(type_: ColumnType, *, n: int, salt: str | None = None) -> tuple[ColumnType, Kernel]:
     item = expect(type_, "iuUS", "text or integers")
-    prefix = np.frombuffer(b"" if salt is None else f"{salt}:".encode(), np.uint8)
+    prefix = b"" if salt is None else f"{salt}:".encode()
+    prefix_array, is_signed = np.frombuffer(prefix, np.uint8), item.dtype != "uint64"
 
-    def kernel(parts: Parts) -> Parts:
-        text = casting.cast(parts, item.dtype, "bytes").values
-        return parts.holding(_native.hash_buckets(*text_buffers(text), prefix, n))
+    def of_text(parts: Parts) -> Parts:
+        return parts.holding(_native.hash_buckets(*text_buffers(parts.values), prefix_array, n))
 
-    return with_dtype(type_, "int64"), kernel
+    def of_integers(parts: Parts) -> Parts:
+        words = parts.values.astype(np.int64, copy=False).ravel()
+        return parts.holding(_native.hash_integers(words, is_signed, prefix, n))
+
+    return with_dtype(type_, "int64"), of_text if item.dtype in TEXT else of_integers
 
 
 def bind_bucketize(type_: ColumnType, *, edges: np.ndarray, right: bool, exact: bool) -> tuple[ColumnType, Kernel]:

@@ -98,7 +98,8 @@ def bind_fill_null(type_: ColumnType, filler: Operand) -> tuple[ColumnType, Kern
             raise SchemaError(f"a value of shape {value.shape} cannot fill {type_}.")
 
         def fill(parts: Parts, _: Scalar) -> Parts:
-            return replace(casting.fill(parts, value), levels=[Level(level.offsets) for level in parts.levels])
+            parts = casting.fill(parts, value)
+            return replace(parts, levels=[Level(level.offsets) for level in parts.levels]) if parts.levels else parts
 
         return type_, fill
     dtype = _common_dtype([type_, filler])

@@ -11,6 +11,7 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 import pyarrow as pa
 
+from feedframe import _native
 from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, offsets_of, ranges
@@ -22,6 +23,8 @@ from feedframe.expr.tree import Constant, Kernel, Node
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Sparse, as_shape, constant, depth_of, item_of, nested
 
 OpenShape = SupportsIndex | Sequence[SupportsIndex | None] | None
+
+_FEW_ROWS = 512  # fewer are copied twice by NumPy sooner than they are handed to native code
 
 
 def _lossless_dtype(dtypes: set[str]) -> str:
@@ -35,8 +38,11 @@ def _lossless_dtype(dtypes: set[str]) -> str:
 
 
 def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
-    # Writing whole rows and transposing once is much faster than np.stack's strided writes.
-    return transposed(np.array(arrays))
+    first = arrays[0]
+    if len(first) < _FEW_ROWS:
+        return transposed(np.array(arrays))
+    data = _native.interleave([array.ravel().view(np.uint8) for array in arrays], len(first))
+    return data.view(first.dtype).reshape(len(first), len(arrays), *first.shape[1:])
 
 
 def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kernel]:
@@ -50,9 +56,10 @@ def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kerne
     result = dtype or _lossless_dtype({item.dtype for item in items})
     for item in items:
         casting.check_cast(item.dtype, result)
+    casts = [casting.caster(item.dtype, result) for item in items]
 
     def kernel(*operands: Parts) -> Parts:
-        columns = [casting.cast(parts, item.dtype, result) for parts, item in zip(same_lists(list(operands)), items)]
+        columns = [cast(parts) for cast, parts in zip(casts, same_lists(list(operands)))]
         shape = columns[0].shape
         known = _side_by_side(knowns) if (knowns := _knowns(columns)) else None
         if result in TEXT:
