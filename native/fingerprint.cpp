@@ -80,6 +80,7 @@ class Modulus {
     inverse_ = UINT64_MAX / divisor;
   }
   uint64_t of(uint64_t x) const {
+    if ((divisor_ & (divisor_ - 1)) == 0) return x & (divisor_ - 1);
     const uint64_t quotient = static_cast<unsigned __int128>(x) * inverse_ >> 64;  // exact, or one too low
     const uint64_t rest = x - quotient * divisor_;
     return std::min(rest, rest - divisor_);
@@ -120,15 +121,25 @@ uint64_t fingerprint64(Bytes bytes) { return any_length(bytes.data(), bytes.size
 Buffer<int64_t> hash_integers(Int64s values, bool is_signed, Bytes prefix, uint64_t buckets) {
   const Modulus modulus(buckets);
   Buffer<int64_t> out(values.size());
-  std::vector<uint8_t> room(prefix.size() + kDecimalRoom);
-  uint8_t* const end = room.data() + room.size();
-  int64_t* next = out.data();
-  for (const int64_t value : values) {
-    const bool negative = is_signed && value < 0;
-    uint8_t* start = write_decimal(negative ? -static_cast<uint64_t>(value) : value, end);
-    if (negative) *--start = '-';
-    if (!prefix.empty()) std::memcpy(start -= prefix.size(), prefix.data(), prefix.size());
-    *next++ = modulus.of(any_length(start, end - start));
+  // Each value's steps wait for one another. In a loop for each step, the CPU works on many values at once.
+  constexpr size_t kTile = 64;
+  const size_t room = prefix.size() + kDecimalRoom;
+  std::vector<uint8_t> texts(room * std::min(kTile, values.size()));
+  uint8_t* starts[kTile];
+  for (size_t first = 0; first < values.size(); first += kTile) {
+    const size_t count = std::min(kTile, values.size() - first);
+    int64_t* const hashes = out.data() + first;
+    uint8_t* const end = texts.data() + room;
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t value = values[first + i];
+      const bool negative = is_signed && value >> 63;
+      uint8_t* start = write_decimal(negative ? -value : value, end + i * room);
+      if (negative) *--start = '-';
+      starts[i] = start - prefix.size();
+    }
+    for (size_t i = 0; !prefix.empty() && i < count; ++i) std::ranges::copy(prefix, starts[i]);
+    for (size_t i = 0; i < count; ++i) hashes[i] = any_length(starts[i], end + i * room - starts[i]);
+    for (size_t i = 0; i < count; ++i) hashes[i] = modulus.of(hashes[i]);
   }
   return out;
 }
