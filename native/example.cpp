@@ -29,12 +29,15 @@ class Decoder {
   }
 
   void decode(size_t row, Bytes payload, bool sequence, bool strict) {
-    for_each_entry(payload, sequence, strict, [&](bool in_lists, const Entry& entry) __attribute__((always_inline)) {
+    auto put = [&](bool in_lists, const Entry& entry) __attribute__((always_inline)) {
       keys_.put(row, in_lists, entry, [&](bool in_lists, std::string_view key) {
         if (strict || keys_.look_up(!in_lists, key) < specs_.size()) {
           throw Fault{in_lists ? "new_list" : "new_key", std::string(key)};
         }
       });
+    };
+    for_each_entry(payload, sequence, strict, put, [&](bool in_lists, const uint8_t* at, const uint8_t* end) {
+      return keys_.put_expected(row, in_lists, at, end);
     });
     for (const Wanted& wanted : wanted_) {
       const size_t i = wanted.number;

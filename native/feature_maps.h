@@ -36,10 +36,10 @@ inline Entry read_entry(Bytes message) {
 }
 
 // Calls visit(entry) for each entry of a map. Short ones of a key and then a value, which is what every writer makes
-// of most, are taken apart on the spot.
-template <class Visit>
-[[gnu::always_inline]] inline void for_each_in_map(Bytes map, Visit visit) {
-  for (const uint8_t *at = map.data(), *end = at + map.size(); at < end;) {
+// of most, are taken apart on the spot. Before each, skim(at, end) may deal with some itself, and returns their end.
+template <class Visit, class Skim>
+[[gnu::always_inline]] inline void for_each_in_map(Bytes map, Visit visit, Skim skim) {
+  for (const uint8_t *at = map.data(), *end = at + map.size(); (at = skim(at, end)) < end;) {
     if (end - at >= 6 && (load<uint32_t>(at) & 0x00ff80ff) == 0x000a000a) [[likely]] {
       const size_t size = at[1], key = at[3];
       if (size + 2 <= static_cast<size_t>(end - at) && key + 4 <= size &&
@@ -66,9 +66,11 @@ inline bool holds_feature_lists(Bytes message) {
   }
 }
 
-// Calls visit(in_lists, entry) for each entry; returns whether there was a map at all.
-template <class Visit>
-bool for_each_entry(Bytes payload, bool sequence, bool strict, Visit visit) {
+inline constexpr auto kSkimNothing = [](bool, const uint8_t* at, const uint8_t*) { return at; };
+
+// Calls visit(in_lists, entry) for each entry that skim(in_lists, at, end) leaves; returns whether there was a map.
+template <class Visit, class Skim = decltype(kSkimNothing)>
+bool for_each_entry(Bytes payload, bool sequence, bool strict, Visit visit, Skim skim = {}) {
   bool found = false;
   for (Fields map(payload); map.next();) {
     bool in_lists = map.is(2, kLength);
@@ -76,7 +78,9 @@ bool for_each_entry(Bytes payload, bool sequence, bool strict, Visit visit) {
       if (strict && holds_feature_lists(map.bytes())) throw Fault{"sequence"};
     } else if (in_lists || map.is(1, kLength)) {
       found = true;
-      for_each_in_map(map.bytes(), [&](const Entry& entry) __attribute__((always_inline)) { visit(in_lists, entry); });
+      for_each_in_map(
+          map.bytes(), [&](const Entry& entry) __attribute__((always_inline)) { visit(in_lists, entry); },
+          [&](const uint8_t* at, const uint8_t* end) { return skim(in_lists, at, end); });
     }
   }
   return found;
@@ -136,6 +140,25 @@ inline int64_t append_values(const Feature& feature, Column& column) {
   return count;
 }
 
+// How a short entry with a certain key opens: a tag, a size below 128, a tag, the key's size and the key's start.
+class Opening {
+ public:
+  static constexpr size_t kBytes = 16, kKeyBytes = kBytes - 4;
+
+  explicit Opening(std::string_view key = {}) {
+    uint8_t bits[kBytes] = {0x0a, 0, 0x0a, static_cast<uint8_t>(key.size())}, mask[kBytes] = {0xff, 0x80, 0xff, 0xff};
+    for (size_t i = 0; i < std::min(key.size(), kKeyBytes); ++i) bits[4 + i] = key[i], mask[4 + i] = 0xff;
+    std::memcpy(bits_, bits, kBytes);
+    std::memcpy(mask_, mask, kBytes);
+  }
+  bool is_at(const uint8_t* at) const {
+    return (load<uint64_t>(at) & mask_[0]) == bits_[0] && (load<uint64_t>(at + 8) & mask_[1]) == bits_[1];
+  }
+
+ private:
+  uint64_t bits_[2], mask_[2];
+};
+
 // Numbers the keys, and keeps the last entry under each, as protobuf's maps do.
 class Keys {
  public:
@@ -145,6 +168,7 @@ class Keys {
     Slot* next = nullptr;  // the one that followed it last time: writers keep to one order
     size_t row = SIZE_MAX;
     Entry entry{};
+    Opening opening{key};
   };
   std::deque<Slot> slots;
 
@@ -169,6 +193,27 @@ class Keys {
     slot->row = row;
     slot->entry.body = entry.body;
     slot->entry.whole = entry.whole;
+  }
+
+  // Does as `put` for the entries from `at` on, while they are short and their keys come in the order of last time.
+  // Returns where they end.
+  [[gnu::noinline]] const uint8_t* put_expected(size_t row, bool in_lists, const uint8_t* at, const uint8_t* end) {
+    constexpr size_t seen = Opening::kKeyBytes;
+    Slot* last = last_;
+    for (Slot* slot; static_cast<size_t>(end - at) >= Opening::kBytes && (slot = last->next); last = slot) {
+      const size_t size = at[1], key = slot->key.size();
+      if (!slot->opening.is_at(at) || slot->in_lists != in_lists) break;
+      if (size + 2 > static_cast<size_t>(end - at) || key + 4 > size) break;
+      if (load<uint16_t>(at + 4 + key) != (0x12 | (size - key - 4) << 8)) break;
+      if (key > seen && !same(slot->key.substr(seen), {at + 4 + seen, key - seen})) [[unlikely]]
+        break;
+      slot->row = row;
+      slot->entry.body = {at + 6 + key, size - key - 4};
+      slot->entry.whole = false;
+      at += 2 + size;
+    }
+    last_ = last;
+    return at;
   }
 
  private:
