@@ -79,6 +79,11 @@ def _three_valued(symbol: str, left: Parts | Scalar, right: Parts | Scalar) -> P
     return replace(shell, known=settled | (known[0] & known[1])).holding(settled == settling)
 
 
+def _varying_power(base: Any, exponent: np.ndarray) -> np.ndarray:
+    """NumPy has shortcuts, which round differently, for an exponent that one row repeats and several would not."""
+    return np.power(np.broadcast_to(base, exponent.shape).ravel() if np.ndim(base) else base, exponent.flatten())
+
+
 def _integer_power(base: Parts | Scalar, exponent: Parts) -> Parts:
     casting.refuse_values(exponent, exponent.values < 0, "is a negative power of an integer. Cast to a float first.")
     return elementwise(np.power)(base, exponent.holding(np.maximum(exponent.values, 0)))
@@ -108,6 +113,8 @@ def bind_operator(left: Operand, right: Operand, *, symbol: str) -> tuple[Column
         return type_, partial(_three_valued, symbol)
     if symbol == "**" and kinds[0] in "biu" and kinds[1] == "i" and not isinstance(right, Scalar):
         return type_, _integer_power
+    if symbol == "**" and not isinstance(right, Scalar):
+        function = _varying_power
     return type_, _typed(function, operands, type_)
 
 
