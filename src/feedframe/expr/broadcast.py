@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -145,9 +145,8 @@ def line_up(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[
     elif len(columns) > 1:
         columns = same_lists(columns)
     indices = columns[0].indices
-    shapes = {getattr(o.value, "shape", ()) for o in operands if isinstance(o, Scalar)}
-    shapes = shapes.union([parts.shape[1:] for parts in columns]) - {()}
-    item_shape = np.broadcast_shapes(*shapes) if shapes and indices is None else ()
+    scalars = [np.shape(operand.value) for operand in operands if isinstance(operand, Scalar)]
+    item_shape = () if indices is not None else np.broadcast_shapes(*scalars, *(p.shape[1:] for p in columns))
     shape = (columns[0].shape[0], *item_shape)
     remaining = iter([_expand(parts, shape) for parts in columns])
     values, knowns = [], []
@@ -163,30 +162,40 @@ def line_up(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[
     return Parts(None, shape, None, columns[0].levels, indices), values, knowns
 
 
-def _constants_fit(operands: Sequence[Operand]) -> bool:
-    """Whether there is one column, and constants that NumPy lines up with its values without changing their shape."""
+def _as_they_are(operands: Sequence[Parts | Scalar]) -> tuple[Parts, list[Any], list[np.ndarray | None]]:
+    values, knowns = [], []
+    for operand in operands:
+        if isinstance(operand, Parts):
+            model = operand
+        values.append(operand.values if isinstance(operand, Parts) else operand.value)
+        knowns.append(operand.known if isinstance(operand, Parts) else None)
+    return Parts(None, model.shape, None, model.levels, model.indices), values, knowns
+
+
+def liner(operands: Sequence[Operand]) -> Callable[..., tuple[Parts, list[Any], list[np.ndarray | None]]]:
+    """`line_up`, or something quicker where the types show that these operands are in line as they come."""
     types = [operand for operand in operands if not isinstance(operand, Scalar)]
-    constants = [operand.value for operand in operands if isinstance(operand, Scalar)]
-    if len(types) != 1 or any(value is None for value in constants):
-        return False
-    shape = item_of(types[0]).shape
-    return all(np.shape(value) in ((), shape[-np.ndim(value) :]) for value in constants)
+    shapes = {item_of(type_).shape for type_ in types}
+    if len(shapes) != 1 or (len(types) > 1 and any(map(depth_of, types))):
+        return line_up
+    shape, constants = min(shapes), [operand.value for operand in operands if isinstance(operand, Scalar)]
+    fit = all(value is not None and np.shape(value) in ((), shape[-np.ndim(value) :]) for value in constants)
+    return _as_they_are if fit else line_up
 
 
 def elementwise(function: Callable[..., Any], operands: Sequence[Operand] = ()) -> Callable[..., Parts]:
     """A kernel that applies `function` to the lined-up values. A null operand makes a null.
 
-    Given the `operands` that it will get, it lines nothing up where they show that there is no need.
+    It is quicker on few rows if it is told the `operands` that it will get.
     """
+    lined_up = liner(operands)
 
     def kernel(*given: Parts | Scalar) -> Parts:
-        shell, values, knowns = line_up(given)
+        shell, values, knowns = lined_up(given)
         shell.known = reduce(both_known, knowns)
         return shell.holding(function(*values))
 
-    if not _constants_fit(operands):
-        return kernel
-    place = [isinstance(operand, Scalar) for operand in operands].index(False)
-    constants = [operand.value for operand in operands if isinstance(operand, Scalar)]
-    apply, after = partial(function, *constants[:place]), constants[place:]
-    return lambda *given: given[place].holding(apply(given[place].values, *after))
+    constants = [operand.value for operand in operands[1:] if isinstance(operand, Scalar)]
+    if lined_up is _as_they_are and len(constants) == len(operands) - 1:
+        return lambda parts, *_: parts.holding(function(parts.values, *constants))
+    return kernel

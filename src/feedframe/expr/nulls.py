@@ -12,7 +12,7 @@ import pyarrow as pa
 from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, arrow_scalar_type, both_known
 from feedframe.errors import SchemaError
-from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, line_up
+from feedframe.expr.broadcast import Operand, broadcast_type, dtype_of, line_up, liner
 from feedframe.expr.tree import Kernel, Node, Scalar, Value, takes_scalars
 from feedframe.schema import TEXT, ColumnType, Dense, constant, dtype_name, item_of, kind_of
 
@@ -61,7 +61,8 @@ def _choose(shell: Parts, first: np.ndarray, values: list[Any], knowns: list[Any
             if kind_of(dtype) == "f" and isinstance(side, np.ndarray) and side.dtype in (np.int64, np.uint64):
                 rounded = (sides[number].astype(side.dtype) != side) & (~first if number else first)
                 _refuse_rounded(shell, side, rounded, dtype)
-        return shell.holding(np.where(np.broadcast_to(first, shell.shape), *sides))
+        first = first if first.shape == shell.shape else np.broadcast_to(first, shell.shape)
+        return shell.holding(np.where(first, *sides))
     import pyarrow.compute as pc
 
     text = arrow_scalar_type(dtype)
@@ -77,9 +78,10 @@ def bind_where(condition: Operand, then: Operand, otherwise: Operand) -> tuple[C
     for choice in (then, otherwise):
         if isinstance(choice, Scalar) and choice.value is not None:
             constant(choice.value, dtype)
+    lined_up = liner([condition, then, otherwise])
 
     def kernel(*operands: Parts | Scalar) -> Parts:
-        shell, values, knowns = line_up(operands)
+        shell, values, knowns = lined_up(operands)
         return _choose(shell, np.asarray(both_known(values[0], knowns[0])), values[1:], knowns[1:], dtype)
 
     return broadcast_type([condition, then, otherwise], dtype), kernel
