@@ -3,18 +3,17 @@
 namespace feedframe {
 namespace {
 
-constexpr size_t kTileBytes = 16 << 10;  // of the result, which stay in the nearest cache while each column visits them
-
 // A constant size turns memcpy into one move; 0 stands for any size.
 template <size_t kSize>
 void copy_tiles(const std::vector<Bytes>& columns, size_t rows, size_t any_size, uint8_t* out) {
   const size_t size = kSize ? kSize : any_size, stride = size * columns.size();
-  const size_t tile = std::max<size_t>(16, kTileBytes / stride);
+  const size_t tile = std::max<size_t>(1, 64 / size);  // a cache line of each column in turn
   for (size_t first = 0; first < rows; first += tile) {
     const size_t count = std::min(tile, rows - first);
     uint8_t* to = out + first * stride;
     for (Bytes column : columns) {
       const uint8_t* from = column.data() + first * size;
+      __builtin_prefetch(from + 128);
       for (size_t i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * size, size);
       to += size;
     }
