@@ -109,6 +109,14 @@ void examples(Bytes input, bool sequence) {
     }
     Decoded first = decode_examples(all.records, specs, sequence, width == 1, true);
     if (!first.faults.empty()) continue;
+    const int64_t twice[] = {0, 0};  // the second time, the keys are expected
+    Records again_and_again(first_bytes, view(framed.offsets).first(1), view(framed.offsets).last(1), twice);
+    Decoded both = decode_examples(again_and_again, specs, sequence, width == 1, true);
+    for (size_t i = 0; i < specs.size(); ++i) {
+      Bytes values = view(both.columns[i].values);
+      require(both.faults.empty() && std::ranges::equal(values.last(values.size() / 2), view(first.columns[i].values)),
+              "expected keys decode as others do");
+    }
     std::vector<FeatureColumn> columns;
     for (size_t i = 0; i < specs.size(); ++i) {
       Column& c = first.columns[i];

@@ -330,6 +330,36 @@ def test_locate_gives_the_file_and_offset(tmp_path):
     assert (found.path, found.row, found.offset) == (str(tmp_path / "a"), 7, 7 * RECORD)
 
 
+def test_keys_that_are_nearly_the_expected_ones_are_told_apart(tmp_path):
+    rng, stem = np.random.default_rng(0), "abcdefghijklmnopqrstuvwxyz" * 5
+    keys = [stem[:size] for size in (1, 4, 5, 11, 12, 13, 16, 21, 30, 115, 124)]
+    rows = []
+    for _ in range(600):
+        row = {key: rng.integers(0, 2 ** rng.integers(1, 60), rng.choice([1, 1, 1, 30])) for key in keys}
+        changed = keys[rng.integers(len(keys))]
+        place = rng.choice([0, len(changed) // 2, len(changed) - 1, len(changed)])
+        other = f"{changed[:place]}_{changed[place + 1 :]}" if rng.random() < 0.3 else changed
+        rows.append({other if key == changed else key: values for key, values in row.items()})
+    frame = ff.read_tfrecord(write_examples(tmp_path / "a", rows), schema=dict.fromkeys(keys, ff.Ragged("int64")))
+    assert frame.to_arrow().to_pylist() == [{k: row[k].tolist() if k in row else None for k in keys} for row in rows]
+
+
+def test_a_record_decodes_after_others_as_it_does_alone():
+    keys = ["a", "label", "a_rather_long_name", "z"]
+    sound, specs = wire.example(dict.fromkeys(keys, 300)), [(key, False, 3, 1) for key in keys]
+
+    def last_row(*payloads):
+        data, ends = np.frombuffer(framed(payloads), np.uint8), np.cumsum([len(each) + 16 for each in payloads])
+        records = (data, np.append(0, ends[:-1]), ends, np.arange(len(ends)))
+        columns, faults = _native.decode_examples(records, specs, False, False, False)
+        return [column[0][-8:].tobytes() for column in columns], [fault[1:] for fault in faults]
+
+    for place, byte in enumerate(sound):
+        for other in {byte ^ 1, byte ^ 128, (byte + 2) % 256, 0}:
+            spoiled = sound[:place] + bytes([other]) + sound[place + 1 :]
+            assert last_row(sound, spoiled) == last_row(spoiled), (place, other)
+
+
 def test_a_duplicate_key_takes_its_last_entry_whatever_its_type(tmp_path):
     (tmp_path / "a").write_bytes(framed([field(1, entry("k", wire.feature(0.5)), entry("k", wire.feature(3)))]))
     assert ff.read_tfrecord(tmp_path).collect()["k"].tolist() == [3]
