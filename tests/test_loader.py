@@ -50,6 +50,32 @@ def test_a_rank_splits_its_final_batch_to_stay_in_step():
     assert sizes == [[64, 32, 32]] * 7 + [[64, 64, 1]]
 
 
+@pytest.mark.parametrize("key", ["thirds", None])
+@pytest.mark.parametrize("limit", [None, 4000])
+def test_a_whole_shuffled_epoch_spares_later_ones_a_filter_that_cannot_change(tmp_path, key, limit):
+    (tmp_path / "a.csv").write_text("id\n" + "\n".join(map(str, range(10**6, 10**6 + 50_000))))
+    judged = []
+
+    def thirds(ids):
+        judged.append(len(ids))
+        return ids % 3 == 0
+
+    def loader():
+        frame = ff.read_csv(tmp_path) if limit is None else ff.read_csv(tmp_path).limit(limit)
+        return frame.filter(ff.apply(thirds, "id", type=bool, key=key)).batches(500, shuffle=True, buffer=1 << 16)
+
+    used, fresh = loader(), loader()
+    next(iter(used))  # a part of an epoch settles nothing
+    for epoch in range(2):
+        used.set_epoch(epoch)
+        judged.clear()
+        ids = ids_of(used)
+        assert sorted(flat(ids)) == list(range(10**6 + 2, 10**6 + (limit or 50_000), 3))
+    assert sum(judged) == (0 if key else limit or 50_000)
+    fresh.set_epoch(1)
+    assert ids_of(fresh) == ids and len(used) == len(ids)
+
+
 def test_a_lopsided_filter_leaves_equal_steps(tmp_path):
     for name, start in [("a", 0), ("b", 100)]:
         (tmp_path / name).write_text("id\n" + "\n".join(map(str, range(start, start + 40))))

@@ -13,13 +13,13 @@ from feedframe import cache
 from feedframe.columns.rows import reusing_memory
 from feedframe.digest import digest
 from feedframe.execute.prepared import Prepared
-from feedframe.execute.selection import Selection, SelectionBuilder
+from feedframe.execute.selection import Selection, SelectionBuilder, empty_bitmap, mark
 from feedframe.execute.windows import WindowReader
-from feedframe.order.blocks import DEFAULT_BLOCK_SIZE
+from feedframe.order.blocks import DEFAULT_BLOCK_SIZE, BlockTable
 from feedframe.plan import Plan
 from feedframe.plan.steps import Step
 from feedframe.progress import Progress
-from feedframe.sources.reads import STREAM_BYTES
+from feedframe.sources.reads import STREAM_BYTES, RowNumbers
 from feedframe.workers import Workers
 
 
@@ -95,6 +95,26 @@ def _stop_after(prepared: Prepared, rows: int, workers: Workers) -> int:
 def _remember(step: Step, found: _Found) -> None:
     if step not in _SELECTIONS or _SELECTIONS[step].stop < found.stop:
         _SELECTIONS[step] = found
+
+
+class Verdicts:
+    """Notes what the filters keep as an epoch goes by. Once it has seen every block, they need not run again."""
+
+    def __init__(self, prepared: Prepared, table: BlockTable) -> None:
+        last = prepared.plan.last_filter
+        head = None if last is None or last in prepared.selections else prepared.plan.upto(last + 1)
+        self._step = head.steps[-1] if head and head.cache_key() else None  # without a key, rows could change unseen
+        self._table, self._stop, self._unseen = table, _reach(prepared), table.rows > 0
+        self._bitmap = empty_bitmap(int(table.first_rows[-1]) if self._step else 0)
+
+    def add(self, blocks: np.ndarray, kept: np.ndarray | None) -> None:
+        if self._step is None:
+            return
+        numbers = RowNumbers.of(self._table, blocks).all()
+        mark(self._bitmap, numbers if kept is None else numbers[kept])
+        self._unseen[blocks] = False
+        if not self._unseen.any():
+            _remember(self._step, _Found(Selection(self._bitmap.tobytes()), self._stop))
 
 
 def _selecting(prepared: Prepared, number: int | None, workers: Workers) -> Prepared:

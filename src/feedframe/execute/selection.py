@@ -49,7 +49,9 @@ class Selection:
 
 
 def mark(bitmap: np.ndarray, rows: np.ndarray) -> None:
-    np.bitwise_or.at(bitmap, rows >> 3, np.uint8(1) << (rows & 7).astype(np.uint8))
+    """`rows` are distinct, so adding their bits sets them, and NumPy adds in place far faster than it ORs."""
+    places = rows >> 3
+    np.add.at(bitmap, places, np.uint8(1) << (rows & 7).astype(np.uint8) & ~bitmap[places])
 
 
 def empty_bitmap(rows: int) -> np.ndarray:

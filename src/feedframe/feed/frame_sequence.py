@@ -10,7 +10,7 @@ import numpy as np
 
 from feedframe.digest import digest
 from feedframe.execute import passes
-from feedframe.execute.preparing import prepare
+from feedframe.execute.preparing import Verdicts, prepare
 from feedframe.execute.program import Window
 from feedframe.execute.windows import WindowReader
 from feedframe.expr.context import Occasion
@@ -112,14 +112,16 @@ class FrameSequence(RowSequence):
         before = table.first_rows if self._kept_before is None else self._kept_before
         ranks = position.legs[0].world_size
         epoch = shuffle.EpochOrder(table, before, self._window_bytes, self._settings.seed, position.epoch, ranks)
+        verdicts = Verdicts(self._reader.prepared, table)
         for plan in epoch.windows([(0, int(before[-1]))] if intervals is None else intervals):
             if shuffle.mixes_poorly(plan, table):
                 episodes = self._reader.prepared.plan.source.traits.has_episodes and not table.continues.any()
                 (self._cautions.of_episodes if episodes else self._cautions.of_mixing)(shuffle.places_in(plan, table))
             window = self._reader.load(plan.blocks)
-            positions = shuffle.shuffled_positions(plan, table, self._reader.kept(window))
+            verdicts.add(plan.blocks, kept := self._reader.kept(window))
+            positions = shuffle.shuffled_positions(plan, table, kept)
             yield window, positions if intervals is None else _within(positions, plan.start, intervals)
-            del window, positions
+            del window, kept, positions
 
     def _in_order(self, intervals: Intervals | None) -> Iterator[tuple[Window, np.ndarray]]:
         most_bytes = min(self._window_bytes, STREAM_BYTES)
