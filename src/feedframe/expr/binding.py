@@ -107,7 +107,7 @@ class _Instruction(NamedTuple):
     """A call, whose arguments and result have slots in a list of values."""
 
     function: Callable[..., Any]
-    arguments: Callable[[list[Any]], Sequence[Any]]
+    arguments: Callable[[Sequence[Any]], Sequence[Any]]
     result: int
     freed: list[int]  # the slots that no later call needs
     expression: int
@@ -135,6 +135,7 @@ class Evaluator:
         self._names = names
         self._values: list[Any] = [None, None]  # as each call begins with them: the literals alone
         self._instructions: list[_Instruction] = []
+        self._inputs: dict[str, int] = {}  # the slot of each column that is read
         slots: dict[str, int] = {}  # by identity
         last_users: dict[int, _Instruction] = {}  # by slot
 
@@ -153,7 +154,8 @@ class Evaluator:
 
         def add(node: _Binding) -> int:
             if node.column is not None:
-                return call(partial(_read, node.column, node.type), _COLUMNS)
+                self._inputs[node.column] = call(partial(_read, node.column, node.type), _COLUMNS)
+                return self._inputs[node.column]
             if node.kernel is None:
                 return hold(node.scalar)
             operands = [slots[key] if node.takes_scalars else as_parts(key) for key in node.operands]
@@ -176,7 +178,16 @@ class Evaluator:
                 try:
                     values[result] = function(*arguments(values))
                 except BadRows as bad:
+                    bad.inputs = self._inputs_of(result)
                     raise bad.in_column(self._names[expression]) if self._names else bad from None
                 for slot in freed:
                     values[slot] = None
         return [values[slot] for slot in self._results]
+
+    def _inputs_of(self, slot: int) -> list[str]:
+        """The columns that went into it."""
+        needed = {slot}
+        for instruction in reversed(self._instructions):
+            if instruction.result in needed:
+                needed.update(instruction.arguments(range(len(self._values))))
+        return [name for name, read in self._inputs.items() if read in needed]
