@@ -15,6 +15,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+from feedframe.cores import default_threads
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -23,13 +25,6 @@ _EXIT_SECONDS = 3.0  # that an ending process waits for tasks under way
 _POLL_SECONDS = 0.1
 
 _thread = threading.local()  # `workers`: the pool that this thread belongs to
-
-
-def default_threads() -> int:
-    """This process's share of the machine's cores, up to 16."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    neighbours = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(1, min(16, cores // max(1, int(neighbours) if neighbours.isdecimal() else 1)))
 
 
 class Clock:
