@@ -6,12 +6,12 @@ import copy
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from feedframe.arguments import check_integer
+from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.rows import reusing_memory
 from feedframe.errors import SchemaError, warn
 from feedframe.extras import require
@@ -20,6 +20,7 @@ from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.buckets import Bucketed
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
+from feedframe.feed.processes import InProcesses
 from feedframe.feed.ranks import ALONE, Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, schedule
 from feedframe.feed.sequence import Dataset
@@ -52,7 +53,7 @@ class Loader:
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self._given, self._plan, self._settings = dataset, dataset.plan, settings
-        self._mappers: tuple[Mapper | Converter, ...] = ()
+        self._mappers: tuple[Mapper | InProcesses | Converter, ...] = ()
         self._tally = Tally()
         self._warnings: set[str] = set()
         self._process = os.getpid()
@@ -150,8 +151,13 @@ class Loader:
                 f"Epoch {self.epoch} was left unfinished twice, and starts again with the same batches each time. "
                 "Call set_epoch to move on, or keep one iterator over a loader with epochs=None."
             )
-        with Workers(threads, tally.clock) as readers, Workers(threads, tally.clock) as pool, Workers(1) as fetcher:
-            events = iter(self._executor(start, shard, readers, pool, fetcher))
+        with (
+            Workers(threads, tally.clock) as readers,
+            Workers(threads, tally.clock) as pool,
+            Workers(1) as fetcher,
+            self._loop_mappers(start) as mappers,
+        ):
+            events = iter(self._executor(start, shard, mappers, readers, pool, fetcher))
             with closing(events), reusing_memory(self._settings.buffer // 2):
                 for made in self._tracked(events):
                     self._count(made)
@@ -160,6 +166,20 @@ class Loader:
                     yield made.batch
                     left = perf_counter()
                     tally.trained += left - handed
+
+    @contextmanager
+    def _loop_mappers(self, start: Position) -> Iterator[list[Mapper | Converter]]:
+        def finished() -> bool:  # by position, since a trainer may take the last batch and ask for no other
+            epochs = self._settings.epochs
+            return epochs is not None and self.epoch >= start.epoch - start.lap + epochs
+
+        with ExitStack() as stack:
+            yield [
+                Mapper(stack.enter_context(each.for_loop(finished)), each.rng)
+                if isinstance(each, InProcesses)
+                else each
+                for each in self._mappers
+            ]
 
     def _begin(self, skip: int, world_size: int) -> Position | None:
         settings = self._settings
@@ -188,7 +208,13 @@ class Loader:
                 yield made
 
     def _executor(
-        self, start: Position, shard: tuple[int, int], readers: Workers, pool: Workers, fetcher: Workers
+        self,
+        start: Position,
+        shard: tuple[int, int],
+        mappers: list[Mapper | Converter],
+        readers: Workers,
+        pool: Workers,
+        fetcher: Workers,
     ) -> Executor:
         plan, settings = self._plan, self._settings
         counted = shard[1] > 1 or bool(start.legs)
@@ -196,7 +222,7 @@ class Loader:
         if settings.bucket_by is not None:
             sequence = Bucketed(sequence, plan, settings, readers)
         feeding = Feeding(shard, plan.schema, lambda: self._may_be_short(start, shard[1]))
-        maker = BatchMaker(sequence.program, plan.schema, settings, self._mappers, feeding, pool.clock)
+        maker = BatchMaker(sequence.program, plan.schema, settings, mappers, feeding, pool.clock)
         events = schedule(sequence, settings, shard, start)
         return Executor(events, maker, settings, pool, fetcher, plan_calls_user=plan.calls_user)
 
@@ -289,24 +315,28 @@ class Loader:
         """
         return self._tally.report()
 
-    def _with(self, *mappers: Mapper | Converter) -> Loader:
+    def _with(self, *mappers: Mapper | InProcesses | Converter) -> Loader:
         other = copy.copy(self)
         other._mappers, other._tally, other._warnings = (*self._mappers, *mappers), Tally(), set()
         other._tracker.loop = None
         return other
 
-    def map(self, fn: Callable[..., Any], rng: bool = False) -> Loader:
+    def map(self, fn: Callable[..., Any], rng: bool = False, *, processes: bool = False) -> Loader:
         """A new loader of what `fn` returns for each batch. It runs on the worker threads, and may return anything.
 
         With `rng`, it is `fn(batch, generator)`: a NumPy Generator that depends on the seed, epoch, rank and step. An
         exception arrives at its own batch. Save the state of the loader that you iterate.
+
+        With `processes`, each thread has a process run a copy of `fn`, which pays if `fn` is slow and holds the GIL.
+        The batches and their order are the same. `fn` may be a lambda; what it uses and returns must be picklable.
 
         >>> list(ff.from_arrays({"x": [1, 2, 3]}).batches(2).map(lambda batch: batch["x"] * 10))
         [array([10, 20]), array([30])]
         """
         if not callable(fn):
             raise SchemaError(f"map takes a function, not {fn!r}.")
-        return self._with(Mapper(fn, rng))
+        check_choice("processes", processes, (True, False))
+        return self._with(InProcesses(fn, rng) if processes else Mapper(fn, rng))
 
     def to_torch(self, device: Device | str | int | None = None) -> Loader:
         """A new loader of tensors on `device`, by default the CPU: dense (no copy), jagged nested, and sparse CSR.

@@ -15,7 +15,7 @@ _ADVICE = {
     "decode": "decoding rows. Fewer columns or more cores would help",
     "compute": "computing expressions and map_batches. More cores, or writing the results out once, would help",
     "cut": "cutting batches. Larger batches, or fewer text columns, would help",
-    "map": "the function given to map. Speed it up, or move its work into expressions",
+    "map": "the function given to map. Move its work into expressions or, if it holds the GIL, into processes",
     "convert": "converting batches for the framework. Larger batches would help",
 }
 

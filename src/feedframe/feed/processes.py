@@ -1,0 +1,414 @@
+"""A mapped function that runs in other processes, each of which stands in for the thread that calls it.
+
+They are fresh interpreters, since a fork of a program with threads, JAX or CUDA may hang. Nothing that they share with
+it has a name, and the kernel kills them when it ends, so there is nothing to clear up however it ends.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import io
+import marshal
+import os
+import pickle
+import random
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+from inspect import isfunction
+from itertools import islice
+from types import CodeType
+from typing import IO, Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from feedframe.errors import FeedframeError, SchemaError, reason_of, warn
+
+_HEADER = struct.Struct("QQ")  # a message's bytes, and its parts
+_ALIGNMENT = 64
+_LEAST_APART = 1 << 16  # bytes. A smaller array is copied out of its message, so keeping it does not keep the rest
+_MOST_PIECES = 512  # in one system call
+_POLL_SECONDS = 1.0
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_THEIRS = "The process that ran the function given to map"
+
+
+class InProcesses:
+    """A function, and the processes that are left from its last whole loop. They end when this is collected."""
+
+    def __init__(self, function: Callable[..., Any], rng: bool) -> None:
+        self._function, self.rng = function, rng
+        self._spare: deque[_Worker] = deque()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InProcesses, (self._function, self.rng)
+
+    @contextmanager
+    def for_loop(self, finished: Callable[[], bool]) -> Iterator[Callable[..., Any]]:
+        """The function as it is now, for any number of threads to call. Unless `finished`, its processes end here."""
+        crew = _Crew(self._function, self._spare)
+        try:
+            yield crew.call
+        finally:
+            crew.dismiss(keep=finished())
+
+
+class _Crew:
+    """One loop's workers. It has no lock, since the garbage collector may dismiss it on any thread, at any point."""
+
+    def __init__(self, function: Callable[..., Any], spare: deque[_Worker]) -> None:
+        try:
+            pickler = _Pickler(outward=True)
+            self._function = pickler.parts(function)
+        except Exception as error:
+            raise SchemaError(
+                f"The function given to map cannot be sent to another process: {reason_of(error)}. Make what it "
+                "cannot take along inside it, or in a module that it imports; or leave out processes=True."
+            ) from error
+        if pickler.met_generator:
+            warn(
+                "The function given to map holds a random generator. Each process gets a copy in each loop, so they "
+                "all draw the same numbers. Pass rng=True, and draw from the generator that it is given."
+            )
+        self._surroundings, self._spare, self._open = _Surroundings.now(), spare, True
+        self._idle: deque[_Worker] = deque()
+        self._hired: list[_Worker] = []
+
+    def call(self, *arguments: Any) -> Any:
+        request = _pickled(arguments, "A batch", outward=True)
+        worker = next(_drained(self._idle), None)
+        try:
+            if worker is None:
+                self._hired.append(worker := self._hire())
+                self._check_open()
+                worker.ask(self._function)
+                worker.channel.shrink()
+            result = worker.ask(request)
+        except BaseException:
+            if worker:
+                worker.close()
+            raise
+        self._idle.append(worker)
+        self._check_open()
+        return result
+
+    def _hire(self) -> _Worker:
+        self._check_open()
+        for worker in _drained(self._spare):
+            if worker.surroundings == self._surroundings and worker.process.poll() is None:
+                return worker
+            worker.close()
+        return _Worker(self._surroundings)
+
+    def _check_open(self) -> None:
+        if not self._open:
+            self.dismiss(keep=False)  # those that were busy at the time
+            raise CancelledError
+
+    def dismiss(self, *, keep: bool) -> None:
+        self._open, hired, self._hired = False, self._hired, []
+        for worker in _drained(self._idle):
+            if keep and worker.end.alive:
+                with suppress(ValueError):
+                    hired.remove(worker)
+                worker.channel.shrink()
+                self._spare.append(worker)
+            else:
+                worker.close()
+        for worker in hired:
+            worker.end()  # the thread that waits for it closes the channel
+
+
+def _drained(workers: deque[_Worker]) -> Iterator[_Worker]:
+    with suppress(IndexError):
+        while True:
+            yield workers.pop()
+
+
+class _Surroundings(NamedTuple):
+    """What a process inherits. One that was started in others is not used again."""
+
+    path: list[str]
+    folder: tuple[int, ...]  # its inode and device
+    environment: dict[str, str]
+
+    @classmethod
+    def now(cls) -> _Surroundings:
+        # The processes fill the cores between them, and must agree on the hash of a string, as threads do.
+        defaults = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": str(hash("feedframe") % 2**32)}
+        return cls([str(entry) for entry in sys.path], os.stat(".")[1:3], defaults | dict(os.environ))
+
+
+class _Worker:
+    def __init__(self, surroundings: _Surroundings) -> None:
+        self.surroundings = surroundings
+        ours, theirs = socket.socketpair()
+        ours.settimeout(_POLL_SECONDS)
+        self.channel = _Channel(ours, _nameless_file())
+        watched, held = os.pipe()
+        self.lifeline = io.FileIO(held, "w")
+        _workers.add(self)
+        with theirs, io.FileIO(watched):
+            shared = theirs.fileno(), self.channel.memory.fileno()
+            program = f"import sys; sys.path[:] = {surroundings.path!a}; from {__name__} import serve; serve{shared}"
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-c", program],
+                stdin=subprocess.DEVNULL,
+                env=surroundings.environment,
+                pass_fds=(*shared, watched),
+                process_group=0,  # Ctrl-C is for the program alone
+            )
+            self.end = weakref.finalize(self, _end, self.process, self.lifeline)
+            # Once nobody holds the pipe, the kernel signals that group: no code has to run, here or there.
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -self.process.pid)
+            if hasattr(fcntl, "F_SETSIG"):
+                fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+
+    def ask(self, request: list[memoryview]) -> Any:
+        try:
+            self.channel.send(request)
+            while (reply := self.channel.receive()) is None:
+                if self.process.poll() is not None:  # and a child of its own holds the socket open
+                    raise EOFError
+        except (EOFError, ConnectionError):
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_POLL_SECONDS)
+            raise FeedframeError(f"{_THEIRS} {_fate(self.process.returncode)}") from None
+        result = pickle.loads(reply[0], buffers=reply[1:])
+        if isinstance(result, _Failure):
+            raise result.error()
+        return result
+
+    def close(self) -> None:
+        self.end()
+        self.channel.close()
+
+
+def _end(process: subprocess.Popen[bytes], lifeline: io.FileIO) -> None:
+    lifeline.close()
+    process.kill()
+    with suppress(subprocess.TimeoutExpired):  # as in a read from a mount that has gone
+        process.wait(_POLL_SECONDS)
+
+
+def _fate(code: int | None) -> str:
+    if code == -signal.SIGKILL:
+        return "was killed, perhaps for want of memory. There is one for each of the loader's threads: try fewer."
+    how = f"died of signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"ended with status {code}"
+    return f"{how}. See what it printed, or leave out processes=True to debug the function."
+
+
+def _disown_workers() -> None:
+    """A fork must neither use its parent's workers, nor end them, nor keep them alive."""
+    for worker in list(_workers):
+        worker.lifeline.close()
+        worker.channel.close()
+        if hasattr(worker, "end"):
+            worker.end.detach()
+            worker.process.returncode = 0
+
+
+_workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disown_workers)
+
+
+def serve(link: int, memory: int) -> None:
+    """A worker's program. Each request is a function to use from then on, or the arguments of a call."""
+    signal.signal(signal.SIGIO, lambda *_: os._exit(1))  # where the lifeline's signal cannot be chosen
+    channel = _Channel(socket.socket(fileno=link), io.FileIO(memory, "r+"))
+    function: Any = None
+    with suppress(EOFError, ConnectionError):
+        while parts := channel.receive():
+            try:
+                request = pickle.loads(parts[0], buffers=parts[1:])
+                if callable(request):
+                    function, result = request, None
+                else:
+                    result = function(*request)
+                parts = _pickled(result, "What the function given to map returned", outward=False)
+            except BaseException as error:
+                parts = _Pickler(outward=False).parts(_Failure.of(error))
+            channel.send(parts)
+            parts, request, result = [], None, None
+
+
+class _Failure(NamedTuple):
+    """An exception, pickled apart so that its text arrives even if it cannot."""
+
+    pickled: list[bytes]
+    summary: str
+    trace: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> _Failure:
+        pickled = []
+        if isinstance(error, Exception):
+            with suppress(Exception):
+                pickled = [bytes(part) for part in _Pickler(outward=False).parts(error)]
+        trace = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+        return cls(pickled, "".join(traceback.format_exception_only(error)).strip(), "".join(trace).strip())
+
+    def error(self) -> Exception:
+        try:
+            error = pickle.loads(self.pickled[0], buffers=self.pickled[1:])
+        except Exception:
+            error = FeedframeError(f"{_THEIRS} raised {self.summary}")
+        error.add_note(f"\nIn the process that ran the function given to map:\n{self.trace}")
+        return error
+
+
+class _Channel:
+    """Two processes take turns to put a message in shared memory, and say so on a socket.
+
+    The reader copies it out. So a batch is ordinary memory, and the shared pages, dear when fresh, are reused.
+    """
+
+    def __init__(self, link: socket.socket, memory: IO[bytes]) -> None:
+        self._link, self.memory = link, memory
+
+    def close(self) -> None:
+        self._link.close()
+        self.memory.close()
+
+    __del__ = close
+
+    def send(self, parts: list[memoryview]) -> None:
+        pieces: deque[Any] = deque([np.array([len(part) for part in parts], np.int64).tobytes()])
+        size = len(pieces[0])
+        for part in parts:
+            pieces.extend([gap := bytes(-size % _ALIGNMENT), part])
+            size += len(gap) + len(part)
+        done = 0
+        while done < size:
+            written = os.pwritev(self.memory.fileno(), list(islice(pieces, _MOST_PIECES)), done)
+            done += written
+            while pieces and written >= len(pieces[0]):
+                written -= len(pieces.popleft())
+            if written:
+                pieces[0] = pieces[0][written:]
+        self._link.sendall(_HEADER.pack(size, len(parts)), getattr(socket, "MSG_NOSIGNAL", 0))
+
+    def receive(self) -> list[memoryview] | None:
+        """None if the socket's timeout comes first."""
+        try:
+            header = self._link.recv(_HEADER.size)
+        except TimeoutError:
+            return None
+        if not header:
+            raise EOFError
+        size, count = _HEADER.unpack(header)
+        message, done = np.empty(size, np.uint8).data, 0
+        while done < size:
+            if not (read := os.preadv(self.memory.fileno(), [message[done:]], done)):
+                raise EOFError
+            done += read
+        parts, end = [], 8 * count
+        for length in message[:end].cast("q"):
+            end += -end % _ALIGNMENT + length
+            parts.append(message[end - length : end])
+        return parts
+
+    def shrink(self) -> None:
+        self.memory.truncate(0)
+
+
+def _nameless_file() -> IO[bytes]:
+    """Not in /dev/shm, of which a container has little."""
+    try:
+        return io.FileIO(os.memfd_create("feedframe"), "r+")
+    except (AttributeError, OSError):
+        return tempfile.TemporaryFile(buffering=0)
+
+
+def _pickled(value: Any, what: str, *, outward: bool) -> list[memoryview]:
+    try:
+        return _Pickler(outward=outward).parts(value)
+    except Exception as error:
+        raise FeedframeError(
+            f"{what} cannot be sent to another process: {reason_of(error)}. Keep to what can be pickled, or leave out "
+            "processes=True."
+        ) from error
+
+
+# A script's classes travel as copies. One that came back so would overwrite its original's methods.
+_lent: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+_borrowed: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, *, outward: bool) -> None:
+        """`outward` is from the program to a worker."""
+        self._stream, self._outward, self.met_generator = io.BytesIO(), outward, False
+        apart: list[memoryview] = []
+        self._apart = apart
+
+        def inline(buffer: pickle.PickleBuffer) -> bool:
+            if not (small := len(raw := buffer.raw()) < _LEAST_APART):
+                apart.append(raw)
+            return small
+
+        super().__init__(self._stream, protocol=5, buffer_callback=inline)
+
+    def parts(self, value: Any) -> list[memoryview]:
+        """The pickle, and the large arrays as they lie in memory."""
+        self.dump(value)
+        return [memoryview(self._stream.getvalue()), *self._apart]
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if issubclass(kind, type):
+            if not self._outward and value in _borrowed:
+                return _returned_class, (_borrowed[value],)
+            if (copy := super().reducer_override(value)) is NotImplemented or not self._outward:
+                return copy
+            _lent[id(value)] = value
+            return _borrowed_class, (id(value), *copy[:2]), *copy[2:]
+        if kind is CodeType:  # cloudpickle would drop the name of its file, which a traceback needs
+            return marshal.loads, (marshal.dumps(value),)
+        if kind is getattr(sys.modules.get("torch"), "Tensor", None):
+            return _reduced_tensor(value)
+        if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ is Exception.__reduce__:
+            return _bare_error, (kind, value.args), vars(value)
+        self.met_generator |= issubclass(kind, _GENERATORS)
+        return super().reducer_override(value)
+
+
+def _borrowed_class(key: int, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+    _borrowed[copy := make(*arguments)] = key
+    return copy
+
+
+def _returned_class(key: int) -> type:
+    return _lent[key]
+
+
+def _bare_error(kind: type[Exception], arguments: tuple[Any, ...]) -> Exception:
+    """Pickle would pass its message to an `__init__` that takes something else."""
+    return kind.__new__(kind, *arguments)
+
+
+def _reduced_tensor(tensor: Any) -> Any:
+    """As arrays. Torch's own way copies the whole storage several times, and keeps each sparse tensor that it loads."""
+    torch = sys.modules["torch"]
+    if not tensor.requires_grad and not vars(tensor):
+        if tensor.layout == torch.sparse_csr:
+            parts = tensor.crow_indices(), tensor.col_indices(), tensor.values(), tensor.shape
+            return partial(torch.sparse_csr_tensor, check_invariants=False), parts
+        if tensor.layout == torch.sparse_coo:
+            make = partial(torch.sparse_coo_tensor, check_invariants=False, is_coalesced=tensor.is_coalesced())
+            return make, (tensor._indices(), tensor._values(), tensor.shape)
+        with suppress(TypeError, RuntimeError):  # NumPy has no such dtype, layout or device
+            return torch.from_numpy, (tensor.numpy(),)
+    return NotImplemented
