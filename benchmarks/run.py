@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import HERE
 
-SECTIONS = ["throughput", "gil", "shapes", "ranks", "storage", "serving", "pivots", "genomics"]
+SECTIONS = ["throughput", "gil", "shapes", "processes", "ranks", "storage", "serving", "pivots", "genomics"]
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
