@@ -123,10 +123,8 @@ def _narrow(new: str, parts: Parts) -> Parts:
 def _cast_exactly(old: str, new: str, parts: Parts) -> Parts:
     values, remedy = parts.values, "Apply round, floor or clip first, or use another type."
     if values.dtype.kind in "Mm":
-        parts, remedy = (
-            replace(parts, known=both_known(parts.known, ~np.isnat(values))),
-            "Use another type, or .dt.truncate first.",
-        )
+        parts = replace(parts, known=both_known(parts.known, ~np.isnat(values)))
+        remedy = "Use another type, or .dt.truncate first."
     result = values.astype(new)
     changed = result.astype(old) != values
     if values.dtype.kind in "iuf" and result.dtype.kind in "iuf":

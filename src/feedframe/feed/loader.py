@@ -20,7 +20,7 @@ from feedframe.feed.batching import BatchMaker, Made, Mapper
 from feedframe.feed.buckets import Bucketed
 from feedframe.feed.executor import Executor
 from feedframe.feed.position import Phase, Position, Tracker
-from feedframe.feed.processes import InProcesses
+from feedframe.feed.processes.crew import InProcesses
 from feedframe.feed.ranks import ALONE, Ranks
 from feedframe.feed.schedule import EpochEnd, EpochStart, schedule
 from feedframe.feed.sequence import Dataset

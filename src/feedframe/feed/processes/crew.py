@@ -8,39 +8,25 @@ from __future__ import annotations
 
 import fcntl
 import io
-import marshal
 import os
 import pickle
-import random
 import signal
 import socket
-import struct
 import subprocess
 import sys
-import tempfile
 import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import partial
-from inspect import isfunction
-from itertools import islice
-from types import CodeType
-from typing import IO, Any, NamedTuple
-
-import cloudpickle
-import numpy as np
+from typing import Any, NamedTuple
 
 from feedframe.errors import FeedframeError, SchemaError, reason_of, warn
+from feedframe.feed.processes.channel import Channel, nameless_file
+from feedframe.feed.processes.pickling import Pickler, as_parts
 
-_HEADER = struct.Struct("QQ")  # a message's bytes, and its parts
-_ALIGNMENT = 64
-_LEAST_APART = 1 << 16  # bytes. A smaller array is copied out of its message, so keeping it does not keep the rest
-_MOST_PIECES = 512  # in one system call
 _POLL_SECONDS = 1.0
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _THEIRS = "The process that ran the function given to map"
 
 
@@ -69,7 +55,7 @@ class _Crew:
 
     def __init__(self, function: Callable[..., Any], spare: deque[_Worker]) -> None:
         try:
-            pickler = _Pickler(outward=True)
+            pickler = Pickler(outward=True)
             self._function = pickler.parts(function)
         except Exception as error:
             raise SchemaError(
@@ -86,7 +72,7 @@ class _Crew:
         self._hired: list[_Worker] = []
 
     def call(self, *arguments: Any) -> Any:
-        request = _pickled(arguments, "A batch", outward=True)
+        request = as_parts(arguments, "A batch", outward=True)
         worker = next(_drained(self._idle), None)
         try:
             if worker is None:
@@ -155,7 +141,7 @@ class _Worker:
         self.surroundings = surroundings
         ours, theirs = socket.socketpair()
         ours.settimeout(_POLL_SECONDS)
-        self.channel = _Channel(ours, _nameless_file())
+        self.channel = Channel(ours, nameless_file())
         watched, held = os.pipe()
         self.lifeline = io.FileIO(held, "w")
         _workers.add(self)
@@ -227,7 +213,7 @@ os.register_at_fork(after_in_child=_disown_workers)
 def serve(link: int, memory: int) -> None:
     """A worker's program. Each request is a function to use from then on, or the arguments of a call."""
     signal.signal(signal.SIGIO, lambda *_: os._exit(1))  # where the lifeline's signal cannot be chosen
-    channel = _Channel(socket.socket(fileno=link), io.FileIO(memory, "r+"))
+    channel = Channel(socket.socket(fileno=link), io.FileIO(memory, "r+"))
     function: Any = None
     with suppress(EOFError, ConnectionError):
         while parts := channel.receive():
@@ -237,9 +223,9 @@ def serve(link: int, memory: int) -> None:
                     function, result = request, None
                 else:
                     result = function(*request)
-                parts = _pickled(result, "What the function given to map returned", outward=False)
+                parts = as_parts(result, "What the function given to map returned", outward=False)
             except BaseException as error:
-                parts = _Pickler(outward=False).parts(_Failure.of(error))
+                parts = Pickler(outward=False).parts(_Failure.of(error))
             channel.send(parts)
             parts, request, result = [], None, None
 
@@ -256,7 +242,7 @@ class _Failure(NamedTuple):
         pickled = []
         if isinstance(error, Exception):
             with suppress(Exception):
-                pickled = [bytes(part) for part in _Pickler(outward=False).parts(error)]
+                pickled = [bytes(part) for part in Pickler(outward=False).parts(error)]
         trace = traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
         return cls(pickled, "".join(traceback.format_exception_only(error)).strip(), "".join(trace).strip())
 
@@ -267,148 +253,3 @@ class _Failure(NamedTuple):
             error = FeedframeError(f"{_THEIRS} raised {self.summary}")
         error.add_note(f"\nIn the process that ran the function given to map:\n{self.trace}")
         return error
-
-
-class _Channel:
-    """Two processes take turns to put a message in shared memory, and say so on a socket.
-
-    The reader copies it out. So a batch is ordinary memory, and the shared pages, dear when fresh, are reused.
-    """
-
-    def __init__(self, link: socket.socket, memory: IO[bytes]) -> None:
-        self._link, self.memory = link, memory
-
-    def close(self) -> None:
-        self._link.close()
-        self.memory.close()
-
-    __del__ = close
-
-    def send(self, parts: list[memoryview]) -> None:
-        pieces: deque[Any] = deque([np.array([len(part) for part in parts], np.int64).tobytes()])
-        size = len(pieces[0])
-        for part in parts:
-            pieces.extend([gap := bytes(-size % _ALIGNMENT), part])
-            size += len(gap) + len(part)
-        done = 0
-        while done < size:
-            written = os.pwritev(self.memory.fileno(), list(islice(pieces, _MOST_PIECES)), done)
-            done += written
-            while pieces and written >= len(pieces[0]):
-                written -= len(pieces.popleft())
-            if written:
-                pieces[0] = pieces[0][written:]
-        self._link.sendall(_HEADER.pack(size, len(parts)), getattr(socket, "MSG_NOSIGNAL", 0))
-
-    def receive(self) -> list[memoryview] | None:
-        """None if the socket's timeout comes first."""
-        try:
-            header = self._link.recv(_HEADER.size)
-        except TimeoutError:
-            return None
-        if not header:
-            raise EOFError
-        size, count = _HEADER.unpack(header)
-        message, done = np.empty(size, np.uint8).data, 0
-        while done < size:
-            if not (read := os.preadv(self.memory.fileno(), [message[done:]], done)):
-                raise EOFError
-            done += read
-        parts, end = [], 8 * count
-        for length in message[:end].cast("q"):
-            end += -end % _ALIGNMENT + length
-            parts.append(message[end - length : end])
-        return parts
-
-    def shrink(self) -> None:
-        self.memory.truncate(0)
-
-
-def _nameless_file() -> IO[bytes]:
-    """Not in /dev/shm, of which a container has little."""
-    try:
-        return io.FileIO(os.memfd_create("feedframe"), "r+")
-    except (AttributeError, OSError):
-        return tempfile.TemporaryFile(buffering=0)
-
-
-def _pickled(value: Any, what: str, *, outward: bool) -> list[memoryview]:
-    try:
-        return _Pickler(outward=outward).parts(value)
-    except Exception as error:
-        raise FeedframeError(
-            f"{what} cannot be sent to another process: {reason_of(error)}. Keep to what can be pickled, or leave out "
-            "processes=True."
-        ) from error
-
-
-# A script's classes travel as copies. One that came back so would overwrite its original's methods.
-_lent: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
-_borrowed: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
-
-
-class _Pickler(cloudpickle.Pickler):
-    def __init__(self, *, outward: bool) -> None:
-        """`outward` is from the program to a worker."""
-        self._stream, self._outward, self.met_generator = io.BytesIO(), outward, False
-        apart: list[memoryview] = []
-        self._apart = apart
-
-        def inline(buffer: pickle.PickleBuffer) -> bool:
-            if not (small := len(raw := buffer.raw()) < _LEAST_APART):
-                apart.append(raw)
-            return small
-
-        super().__init__(self._stream, protocol=5, buffer_callback=inline)
-
-    def parts(self, value: Any) -> list[memoryview]:
-        """The pickle, and the large arrays as they lie in memory."""
-        self.dump(value)
-        return [memoryview(self._stream.getvalue()), *self._apart]
-
-    def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        if issubclass(kind, type):
-            if not self._outward and value in _borrowed:
-                return _returned_class, (_borrowed[value],)
-            if (copy := super().reducer_override(value)) is NotImplemented or not self._outward:
-                return copy
-            _lent[id(value)] = value
-            return _borrowed_class, (id(value), *copy[:2]), *copy[2:]
-        if kind is CodeType:  # cloudpickle would drop the name of its file, which a traceback needs
-            return marshal.loads, (marshal.dumps(value),)
-        if kind is getattr(sys.modules.get("torch"), "Tensor", None):
-            return _reduced_tensor(value)
-        if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ is Exception.__reduce__:
-            return _bare_error, (kind, value.args), vars(value)
-        self.met_generator |= issubclass(kind, _GENERATORS)
-        return super().reducer_override(value)
-
-
-def _borrowed_class(key: int, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
-    _borrowed[copy := make(*arguments)] = key
-    return copy
-
-
-def _returned_class(key: int) -> type:
-    return _lent[key]
-
-
-def _bare_error(kind: type[Exception], arguments: tuple[Any, ...]) -> Exception:
-    """Pickle would pass its message to an `__init__` that takes something else."""
-    return kind.__new__(kind, *arguments)
-
-
-def _reduced_tensor(tensor: Any) -> Any:
-    """As arrays. Torch's own way copies the whole storage several times, and keeps each sparse tensor that it loads."""
-    torch = sys.modules["torch"]
-    if not tensor.requires_grad and not vars(tensor):
-        if tensor.layout == torch.sparse_csr:
-            parts = tensor.crow_indices(), tensor.col_indices(), tensor.values(), tensor.shape
-            return partial(torch.sparse_csr_tensor, check_invariants=False), parts
-        if tensor.layout == torch.sparse_coo:
-            make = partial(torch.sparse_coo_tensor, check_invariants=False, is_coalesced=tensor.is_coalesced())
-            return make, (tensor._indices(), tensor._values(), tensor.shape)
-        with suppress(TypeError, RuntimeError):  # NumPy has no such dtype, layout or device
-            return torch.from_numpy, (tensor.numpy(),)
-    return NotImplemented

@@ -1,0 +1,1 @@
+"""`map(processes=True)`: `crew` has the workers, which get `pickling`'s messages through a `channel`."""
