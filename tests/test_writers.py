@@ -216,10 +216,10 @@ def test_a_file_url_is_that_place(tmp_path, prefix):
     assert read("parquet", tmp_path / "a") == read("parquet", url) == [0, 1]
 
 
-@pytest.mark.parametrize("url", ["dbfs:/mnt/a", "s3:/bucket/a", "hdfs:///a", "simplecache::s3://bucket/a"])
+@pytest.mark.parametrize("url", ["dbfs:/mnt/a", "s3:/bucket/a", "simplecache::s3://bucket/a"])
 def test_no_folder_is_named_after_a_scheme(tmp_path, monkeypatch, url):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(ff.SchemaError, match="'/dbfs/mnt/a'" if "dbfs" in url else "then upload"):
+    with pytest.raises(ff.SchemaError, match="'/dbfs/mnt/a'" if "dbfs" in url else "URL"):
         write("parquet", 2, url)
     assert not os.listdir()
 

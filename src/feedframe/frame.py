@@ -40,6 +40,7 @@ from feedframe.sources.contract import BlockSource
 from feedframe.sources.memory import Memory
 from feedframe.workers import Workers
 from feedframe.writers import shards as writing
+from feedframe.writers.commit import place_of
 from feedframe.writers.parquet import ParquetCompression, ParquetFormat
 from feedframe.writers.tfrecord import Record, TFRecordCompression, TFRecordFormat
 
@@ -516,13 +517,15 @@ class Frame(Batchable):
         shards: int | None = None,
         compression: TFRecordCompression | None = None,
         overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Writes the rows in order to the local `path`. The output appears whole or not at all.
+        """Writes the rows in order to `path`, which may be a URL. An unfinished output is never read as whole.
 
         record: "example", "sequence_example" (ragged columns become feature lists) or "bytes".
         shards: writes a folder of that many files, in place of one file.
         compression: "gzip" or "zlib"; a path that ends in .gz implies the first. Plain files shuffle best.
         overwrite: without it, a path that exists is an error.
+        storage_options: fsspec's, for a URL.
 
         TFRecord holds int64, float32 and bytes, and a value that would change is an error. A null leaves its key out.
 
@@ -531,7 +534,8 @@ class Frame(Batchable):
         100
         """
         compression = compression or ("gzip" if os.fspath(path).endswith(".gz") else None)
-        writing.write(self._plan, path, TFRecordFormat(self.schema, record, compression), shards, overwrite)
+        format_ = TFRecordFormat(self.schema, record, compression)
+        writing.write(self._plan, place_of(path, storage_options), format_, shards, overwrite)
 
     def write_parquet(
         self,
@@ -541,18 +545,20 @@ class Frame(Batchable):
         compression: ParquetCompression | None = "snappy",
         nested: bool | None = None,
         overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Writes the rows in order to the local `path`, nulls included. The output appears whole or not at all.
+        """Writes the rows in order, nulls included, to a `path` or URL. An unfinished output is never read as whole.
 
         shards: writes a folder of that many files, in place of one file.
         compression: "snappy", "zstd", "gzip", "lz4", "brotli" or None.
         nested: whether columns that came from Parquet or Arrow get back their stored types, structs included. By
             default maps, decimals and lists of tensors do, and a struct's members stay apart, with a warning.
         overwrite: without it, a path that exists is an error.
+        storage_options: fsspec's, for a URL.
 
         >>> ff.read_csv("houses.csv").write_parquet("houses.parquet", compression="zstd")
         >>> ff.read_parquet("houses.parquet").count()
         100
         """
         format_ = ParquetFormat(self.schema, compression, self._plan.source.arrow_fields, nested)
-        writing.write(self._plan, path, format_, shards, overwrite)
+        writing.write(self._plan, place_of(path, storage_options), format_, shards, overwrite)

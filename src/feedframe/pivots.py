@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -235,8 +235,12 @@ class Pivots:
             "pivots_marginal": rows_of(pool[order % max(1, len(pool))], Dense("float32", len(scalars)), index),
         }
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Writes versioned JSON to `path`, whole or not at all. Replacing a file takes `overwrite`.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> pivots = ff.pivots.Pivots.fit(ff.read_hdf("events.h5"))
         >>> pivots.save("pivots.json")
@@ -244,17 +248,19 @@ class Pivots:
         >>> ff.pivots.Pivots.load("pivots.json").edges == pivots.edges
         True
         """
-        saved.save(path, _FORMAT, _VERSION, self._content, overwrite)
+        saved.save(path, _FORMAT, _VERSION, self._content, overwrite, storage_options)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Pivots:
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> Pivots:
         """What `save` wrote to `path`. A file that is missing, of another kind or of a later version is a DataError.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> ff.pivots.Pivots.fit(ff.read_hdf("events.h5")).save("pivots.json")
         >>> ff.pivots.Pivots.load("pivots.json").feature_names
         ['energy', 'width']
         """
-        return saved.load(path, _FORMAT, _VERSION, cls)
+        return saved.load(path, _FORMAT, _VERSION, cls, storage_options)
 
 
 def _check_finite(frame: Frame, pivots: dict[str, np.ndarray]) -> None:

@@ -1,16 +1,17 @@
 """TFRecord for Spark 4, no JAR: `register(spark)`, then `spark.read.format("tfrecord")` and `df.write.format(...)`.
 
-The executors need feedframe installed, and must see the files under the same paths as the driver.
+The executors need feedframe installed, and must see the files under the same paths or URLs as the driver.
 """
 
 from __future__ import annotations
 
 import json
 import os
-import shutil
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -23,8 +24,10 @@ from feedframe.extras import require
 from feedframe.formats.arrays import from_arrow
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame
+from feedframe.io.unfinished import MARKER
 from feedframe.outputs import spark as tasks
 from feedframe.writers import commit
+from feedframe.writers.remote import RemotePath
 from feedframe.writers.shards import is_shard, write_part
 from feedframe.writers.tfrecord import Record, TFRecordFormat
 
@@ -39,9 +42,10 @@ _RECORDS: dict[str, Record] = {"example": "example", "sequenceexample": "sequenc
 
 
 def register(spark: SparkSession) -> None:
-    """Adds the format "tfrecord" to the SparkSession `spark`. Give it absolute paths, which every process shares.
+    """Adds the format "tfrecord" to the SparkSession `spark`. Give it URLs or absolute paths, which all processes see.
 
     Reading takes the options recordType, maxPartitionBytes and onError; writing, recordType, compression and ifExists.
+    Both take storageOptions: fsspec's, as JSON.
 
     >>> import os, feedframe.spark
     >>> feedframe.spark.register(spark)
@@ -58,6 +62,13 @@ def _record(options: Mapping[str, str]) -> Record:
     return _RECORDS[said.lower()]
 
 
+def _storage_options(options: Mapping[str, str]) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(found := json.loads(options.get("storageOptions", "{}")), dict):
+            return found
+    raise SchemaError("storageOptions must be a JSON object, as json.dumps makes of a dict.")
+
+
 class _TFRecord(datasource.DataSource):
     @classmethod
     def name(cls) -> str:
@@ -71,7 +82,8 @@ class _TFRecord(datasource.DataSource):
             if schema is None or record == "bytes"
             else {f.name: arrow.type_from_arrow(f.type) for f in tasks.as_arrow_schema(schema)}
         )
-        return read_tfrecord(paths, record=record, schema=types, on_error=self.options.get("onError", "raise"))
+        on_error, options = self.options.get("onError", "raise"), _storage_options(self.options)
+        return read_tfrecord(paths, record=record, schema=types, on_error=on_error, storage_options=options)
 
     def schema(self) -> Any:
         self._inferred = self._frame()
@@ -111,23 +123,25 @@ class _Writer(datasource.DataSourceArrowWriter):
     def __init__(self, options: Mapping[str, str], schema: pa.Schema, overwrite: bool) -> None:
         if "path" not in options:
             raise SchemaError("Say where to write, as in .save(path).")
-        self._target, self._overwrite, self._job = commit.local_path(options["path"]), overwrite, uuid.uuid4().hex[:12]
+        target = commit.place_of(options["path"], _storage_options(options))
+        commit.check_shared(target)
+        self._target, self._overwrite, self._job = target, overwrite, uuid.uuid4().hex[:12]
         # On the target's own file system, since the files are renamed.
-        beside = self._target if commit.is_mount_point(self._target) else self._target.parent
+        beside: Any = target if isinstance(target, Path) and commit.is_mount_point(target) else target.parent
         self._attempts = beside / f".{self._target.name[:200]}.{self._job}.attempts"
         compression: Any = options.get("compression", "none").lower()
         columns = from_arrow(schema.empty_table()).schema
         self._format = TFRecordFormat(dict(columns), _record(options), None if compression == "none" else compression)
         if_exists = options.get("ifExists", "append")
         check_choice("ifExists", if_exists, ("append", "error", "ignore"))
-        exists = self._target.exists() and not overwrite
-        if exists and if_exists == "error":
-            raise commit.AlreadyExists(f"{self._target} already exists.")
-        self._ignored = exists and if_exists == "ignore"
+        there = None if overwrite else commit.finished(target)
+        if there and if_exists == "error":
+            raise commit.AlreadyExists(f"{target} already exists.")
+        self._ignored = there is not None and if_exists == "ignore"
         if overwrite:  # before the job, and not only after it
-            commit.check_target(self._target, overwrite, is_shard)
-        elif exists and not self._ignored and not self._target.is_dir():
-            raise commit.AlreadyExists(f"{self._target} is a file, and this writes a folder.")
+            commit.check_target(target, overwrite, is_shard)
+        elif there and not self._ignored and not there.is_dir():
+            raise commit.AlreadyExists(f"{target} is a file, and this writes a folder.")
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Written:
         if self._ignored:
@@ -135,29 +149,49 @@ class _Writer(datasource.DataSourceArrowWriter):
         self._attempts.mkdir(parents=True, exist_ok=True)
         name = uuid.uuid4().hex
         write_part((from_arrow(batch)._plan for batch in iterator), self._attempts / name, self._format)
-        commit.sync(self._attempts / name)
+        if isinstance(self._attempts, Path):
+            commit.sync(self._attempts / name)
         return _Written(name)
 
     def commit(self, messages: list[Any]) -> None:
+        if self._ignored:
+            return
         names = {f"part-{n:05}-{self._job}{self._format.suffix}": message.name for n, message in enumerate(messages)}
+        if isinstance(self._target, RemotePath):
+            self._commit_in_store(self._target, names)
+        else:
+            self._commit_on_disk(self._target, names)
+
+    def _commit_in_store(self, target: RemotePath, names: dict[str, str]) -> None:
+        def replaced() -> commit.Entry | None:
+            if self._overwrite:
+                return commit.check_target(target, True, is_shard)
+            commit.finished(target)
+            return None
+
+        self._attempts.mkdir(parents=True, exist_ok=True)
+        (self._attempts / "_SUCCESS").touch()
+        commit.publish_in_store(self._attempts, names | {"_SUCCESS": "_SUCCESS"}, target, replaced)
+
+    def _commit_on_disk(self, target: Path, names: dict[str, str]) -> None:
         try:
-            if self._ignored:
-                return
-            if self._overwrite or not self._target.exists():
-                with commit.committing(self._target, self._overwrite, is_shard) as draft:
+            if self._overwrite or not target.exists():
+                with commit.committing(target, self._overwrite, is_shard) as draft:
                     for name, attempt in names.items():
-                        os.replace(self._attempts / attempt, draft / name)
+                        (self._attempts / attempt).replace(draft / name)
                     (draft / "_SUCCESS").touch()
                 return
             try:
                 for name, attempt in names.items():
-                    os.replace(self._attempts / attempt, self._target / name)
+                    os.replace(self._attempts / attempt, target / name)
             except OSError:
                 for name in names:
-                    (self._target / name).unlink(missing_ok=True)
+                    (target / name).unlink(missing_ok=True)
                 raise
         finally:
-            self.abort(messages)
+            commit.remove(self._attempts)
 
     def abort(self, messages: list[Any]) -> None:
-        shutil.rmtree(self._attempts, ignore_errors=True)
+        # Spark also calls this after a commit that failed, when the attempts may be the only copy of the data.
+        if isinstance(self._target, Path) or MARKER not in self._target.sizes():
+            commit.remove(self._attempts)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import ast
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import feedframe
@@ -35,6 +37,19 @@ def _proportions(text: str) -> dict[str, float]:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected names and proportions, as in train=0.8,test=0.2, not {text!r}")
+
+
+def _dict(text: str) -> dict[str, Any]:
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError):
+            if isinstance(parsed := parse(text), dict):
+                return parsed
+    raise argparse.ArgumentTypeError('expected a dict, as in {"profile": "team"}')
+
+
+def _replacing(flag: Callable[..., Any]) -> None:
+    flag("--overwrite", action="store_true", help="replace OUT if it exists")
+    flag("--storage-options", type=_dict, metavar="DICT", help="fsspec's, if OUT is a URL")
 
 
 def _decoding(flag: Callable[..., Any]) -> None:
@@ -127,18 +142,18 @@ def parser() -> argparse.ArgumentParser:
         "sorted/ mixed/ --to tfrecord --shards 16 --shuffle",
         "data.csv parts/ --to parquet --split-by user_id",
     )
-    flag("output", metavar="OUT", help="a file; with --shards or --split-by, a folder")
+    flag("output", metavar="OUT", help="a file or a URL; with --shards or --split-by, a folder")
     flag("--to", choices=("tfrecord", "parquet"), help="by default from OUT's name, or else the input's format")
     flag("--shards", type=int, metavar="N", help="write a folder of N files")
     flag("--compression", help="gzip or zlib for TFRecord; snappy, zstd, gzip or none for Parquet")
     flag("--float32", action="store_true", help="round float64 columns, which TFRecord cannot hold")
     flag("--images", choices=("bytes", "pixels"), help="store images as they were encoded, or decoded (the default)")
-    flag("--shuffle", action="store_true", help="put the rows in a uniform random order, spilling to disk beside OUT")
+    flag("--shuffle", action="store_true", help="put the rows in a uniform random order, spilling them to disk")
     flag("--seed", type=int, default=0, help="of the shuffle (default 0)")
     flag("--buffer", default="256MiB", help="the memory for the shuffle (default 256MiB)")
     flag("--split-by", metavar="COLUMN", help="divide the rows by a hash of this column")
     flag("--proportions", type=_proportions, metavar="NAME=P,...", help="of the split (default train=0.8,test=0.2)")
-    flag("--overwrite", action="store_true", help="replace OUT if it exists")
+    _replacing(flag)
 
     flag = command(
         "dna",
@@ -159,5 +174,5 @@ def parser() -> argparse.ArgumentParser:
     flag("--sparse-threshold", type=float, default=0.0, metavar="D", help="dosages below D become 0")
     flag("--keep-zeros", action="store_true", help="store zeros, so that only missing calls are absent")
     flag("--no-gzip", action="store_true", help="leave TFRecord files uncompressed")
-    flag("--overwrite", action="store_true", help="replace OUT if it exists")
+    _replacing(flag)
     return top

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import os
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from feedframe.arguments import check_integer, parse_bytes
 from feedframe.cli.opening import open_arguments
-from feedframe.errors import SchemaError, listing, printable, warn
+from feedframe.errors import SchemaError, listing, warn, without_secrets
 from feedframe.execute.external_shuffle import shuffled
 from feedframe.expr import col
 from feedframe.frame import Frame
+from feedframe.plan import Plan
 from feedframe.schema import depth_of, item_of, type_of
 from feedframe.writers import shards
-from feedframe.writers.commit import committing, holds_only, local_path
+from feedframe.writers.commit import Entry, Place, committing, holds_only, place_of
 from feedframe.writers.parquet import ParquetFormat, has_struct
 from feedframe.writers.tfrecord import Record, TFRecordFormat
 
@@ -49,6 +52,25 @@ def _warn_of_decoded_images(arguments: argparse.Namespace, frame: Frame) -> None
         )
 
 
+def _target(arguments: argparse.Namespace, read_with: Any) -> Place:
+    """An input's storage options serve an output in the same kind of store."""
+    is_alike = any(path.partition("://")[0] == arguments.output.partition("://")[0] for path in arguments.paths)
+    given = arguments.storage_options
+    return place_of(arguments.output, read_with if given is None and is_alike else given)
+
+
+@contextmanager
+def _ordered(arguments: argparse.Namespace, frame: Frame, beside: Place) -> Iterator[Plan]:
+    if not arguments.shuffle:
+        yield frame._plan
+        return
+    if disk := beside.parent if isinstance(beside, Path) else None:
+        disk.mkdir(parents=True, exist_ok=True)
+    seed, buffer = check_integer("--seed", arguments.seed, 0), parse_bytes("--buffer", arguments.buffer)
+    with tempfile.TemporaryDirectory(prefix=".shuffle-", dir=disk) as folder:
+        yield shuffled(frame._plan, Path(folder), seed, buffer)
+
+
 def convert(arguments: argparse.Namespace) -> None:
     frame, stored_as, _, options = open_arguments(arguments, encoded_images=arguments.images == "bytes")
     if stored_as in ("images", "tfds") and not arguments.images and not options.keys() & {"size", "mode"}:
@@ -60,36 +82,28 @@ def convert(arguments: argparse.Namespace) -> None:
     if arguments.proportions and not arguments.split_by:
         raise SchemaError("--proportions goes with --split-by.")
 
-    def write(rows: Frame, path: Path, overwrite: bool) -> int:
-        plan = rows._plan
-        with ExitStack() as stack:
-            if arguments.shuffle:
-                shards.check_target(path, arguments.shards, overwrite)  # before the long first pass
-                path.parent.mkdir(parents=True, exist_ok=True)
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".shuffle-", dir=path.parent)))
-                plan = shuffled(
-                    plan, folder, check_integer("--seed", arguments.seed, 0), parse_bytes("--buffer", arguments.buffer)
-                )
-            return shards.write(plan, path, format_, arguments.shards, overwrite)
-
+    target, counts = _target(arguments, options.get("storage_options")), {}
     if not arguments.split_by:
-        counts = {arguments.output: write(frame, local_path(arguments.output), arguments.overwrite)}
+        shards.check_target(target, arguments.shards, arguments.overwrite)  # before a shuffle's long first pass
+        with _ordered(arguments, frame, target) as plan:
+            counts[arguments.output] = shards.write(plan, target, format_, arguments.shards, arguments.overwrite)
     else:
         proportions = arguments.proportions or {"train": 0.8, "test": 0.2}
         sides = frame.split(arguments.split_by, list(proportions.values()))
         names = [name + format_.suffix * (arguments.shards is None) for name in proportions]
 
-        def is_side(path: Path) -> bool:
+        def is_side(path: Entry) -> bool:
             if path.is_file():
                 return any(path.name == name + suffix for name in proportions for suffix in shards.SUFFIXES)
             return path.name in proportions and holds_only(path, shards.is_shard)
 
-        with committing(arguments.output, arguments.overwrite, is_side) as draft:
-            counts = {
-                str(Path(arguments.output, name)): write(side, draft / name, False) for name, side in zip(names, sides)
-            }
+        with committing(target, arguments.overwrite, is_side) as draft:
+            for name, side in zip(names, sides):
+                with _ordered(arguments, side, draft / name) as plan:
+                    rows = shards.fill(plan, draft / name, format_, arguments.shards)
+                counts[os.path.join(arguments.output, name)] = rows
     for path, rows in counts.items():
-        print(f"Wrote {rows:,} rows to {printable(path)}")
+        print(f"Wrote {rows:,} rows to {without_secrets(path)}")
 
 
 def dna(arguments: argparse.Namespace) -> None:
@@ -108,7 +122,8 @@ def dna(arguments: argparse.Namespace) -> None:
         af_threshold=arguments.af_threshold,
         flip=arguments.flip,
         sparse_threshold=arguments.sparse_threshold,
+        storage_options=arguments.storage_options,
     )
-    reader = DNARecordsReader(arguments.output)
+    reader = DNARecordsReader(arguments.output, storage_options=arguments.storage_options)
     samples, variants = reader.samples().count(), reader.variants().count()
-    print(f"Wrote {samples:,} samples and {variants:,} variants to {printable(arguments.output)}")
+    print(f"Wrote {samples:,} samples and {variants:,} variants to {without_secrets(arguments.output)}")

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from feedframe.errors import DataError, reason_of
+from feedframe.io import unfinished
 from feedframe.io.files import File
 from feedframe.io.paths import Path, store_of
 
@@ -65,6 +66,7 @@ class Dataset:
     def files(self, key: str) -> list[File]:
         suffixes = _SUFFIXES.get(key[2:], _SUFFIXES.get(key[3:], (".parquet", ".parquet.gz")))
         found = self._store.below(f"{self.root}/{folder_of(key)}")
+        unfinished.refuse(file.path for file in found)
         return sorted((file for file in found if file.path.endswith(suffixes)), key=lambda file: file.path)
 
     def paths(self, key: str) -> list[str]:

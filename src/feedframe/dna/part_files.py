@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -18,24 +16,31 @@ from feedframe.dna import folders
 from feedframe.dna.keys import Contigs
 from feedframe.dna.spills import Slab
 from feedframe.formats.arrays import from_arrow
+from feedframe.writers.commit import Place
 from feedframe.writers.shards import write_part
 from feedframe.writers.tfrecord import TFRecordFormat
 
 
 @dataclass(frozen=True)
 class PartWriter:
-    root: Path
-    scratch: Path  # on the same file system: a part gets its name only when it is whole, so a task can run twice
+    root: Place
+    scratch: Place  # on the same file system: a part gets its name only when it is whole, so a task can run twice
     formats: Sequence[str]  # "rec", "par"
     gzip: bool
     fractional: bool
     samples: int
     contigs: Contigs
 
-    def _put(self, key: str, name: str, write: Callable[[Path], Any]) -> None:
+    def _put(self, key: str, name: str, write: Callable[[Place], Any]) -> None:
         (folder := self.root / folders.folder_of(key)).mkdir(parents=True, exist_ok=True)
-        write(draft := self.scratch / uuid.uuid4().hex)
-        os.replace(draft, folder / name)
+        draft: Any = self.scratch / uuid.uuid4().hex
+        write(draft)
+        draft.replace(folder / name)
+
+    def finish(self, orientations: Sequence[str]) -> None:
+        data = [orientation + format_ for orientation in orientations for format_ in self.formats]
+        for key in ["skeys", "vkeys", *data, *map(folders.index_key, data), *map(folders.schema_key, data)]:
+            (self.root / folders.folder_of(key) / "_SUCCESS").touch()
 
     def table(self, key: str, number: int, table: pa.Table, codec: str = "snappy") -> str:
         import pyarrow.parquet as pq
@@ -43,7 +48,12 @@ class PartWriter:
         name = f"part-{number:05}-c000.{'gz' if codec == 'gzip' else codec}.parquet"
         rows = max(1, len(table) * (4 << 20) // max(1, table.nbytes))
         level = 2 if codec == "gzip" else None
-        self._put(key, name, lambda path: pq.write_table(table, path, rows, compression=codec, compression_level=level))
+
+        def write(path: Place) -> None:
+            with path.open("wb") as file:
+                pq.write_table(table, file, rows, compression=codec, compression_level=level)
+
+        self._put(key, name, write)
         return name
 
     def _records(self, key: str, number: int, table: pa.Table) -> str:
@@ -78,11 +88,8 @@ class PartWriter:
             prefixes = [f"{folders.prefix_of(name)}_" for name in self.contigs.names] if orientation == "sw" else [""]
             text = folders.schema_text(prefixes, "double" if self.fractional else "integer")
             for format_ in self.formats:
-                self._put(
-                    folders.schema_key(orientation + format_),
-                    "part-00000-c000.json",
-                    partial(Path.write_text, data=text),
-                )
+                key = folders.schema_key(orientation + format_)
+                self._put(key, "part-00000-c000.json", methodcaller("write_text", text))
 
     def variants(self, number: int, slab: Slab, with_data: bool) -> None:
         """A slab's part of the variant table, and its records. A variant with nothing stored has none."""

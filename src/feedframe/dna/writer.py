@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -23,8 +23,8 @@ from feedframe.errors import DataError, SchemaError
 from feedframe.io import paths
 from feedframe.outputs.spark import on_executors
 from feedframe.progress import Progress
-from feedframe.writers import shards
-from feedframe.writers.commit import committing, holds_only, local_path
+from feedframe.writers import commit, shards
+from feedframe.writers.commit import Entry, holds_only
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -36,7 +36,7 @@ _TASK_CALLS = 1 << 28  # in one Spark task, of a file that can be entered
 _RECORD_COST = 32  # what a sample's record weighs, in stored entries, even if it has none
 
 
-def _is_of_dataset(folder: Path) -> bool:
+def _is_of_dataset(folder: Entry) -> bool:
     keys = {"data": folders.DATA_KEYS, "meta": folders.META_KEYS}.get(folder.name)
     is_part = partial(shards.is_shard, suffixes=(*shards.SUFFIXES, ".parquet.gz", ".json"))
     return keys is not None and holds_only(folder, lambda path: path.name in keys and holds_only(path, is_part))
@@ -59,7 +59,7 @@ class DNARecordsWriter:
 
     genotype_path: one file, or several with the same samples.
     block_size: how many stored entries are in memory at once, at about 80 bytes each, and so in one output file.
-    staging: where to spill; by default beside the output.
+    staging: the folder on a disk to spill to; by default beside the output or, for a URL, the temporary folder.
     field: "GT" for counts of the alternate alleles, or "DS" for dosages. By default a VCF gives GT if it has it, and
         PGEN and BGEN give dosages. A call that has no dosage gives its count.
 
@@ -97,8 +97,9 @@ class DNARecordsWriter:
         sparse_threshold: float = 0.0,
         keep_empty_samples: bool = True,
         spark: SparkSession | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Writes the dataset to the local folder `output`, whole or not at all. If no variant is left, it is an error.
+        """Writes the dataset to the folder or URL `output`. If no variant is left, it is an error.
 
         sparse: with False, zeros are stored, which tells them from missing calls.
         sample_wise, variant_wise: the orientations; at least one.
@@ -108,7 +109,8 @@ class DNARecordsWriter:
         flip: stores 2 - dosage where that frequency is over a half, and says so in `dosage_flip`.
         sparse_threshold: dosages below it become 0.
         keep_empty_samples: whether a sample with nothing stored still gets a record.
-        spark: a SparkSession to do the work on. Its executors must see the same paths.
+        spark: a SparkSession to do the work on. Its executors must see the same paths, so a URL needs `staging`.
+        storage_options: fsspec's, for the URL.
 
         >>> from feedframe.dna import DNARecordsReader, DNARecordsWriter
         >>> DNARecordsWriter("calls.vcf").write("cohort", variant_wise=True, af_threshold=0.2)
@@ -122,17 +124,22 @@ class DNARecordsWriter:
             raise SchemaError("Choose at least one of sample_wise and variant_wise, and one of the two formats.")
         if not 0 <= (af_threshold or 0) < 0.5 or not sparse_threshold >= 0:
             raise SchemaError("af_threshold is from 0 to below 0.5, and sparse_threshold is not negative.")
-        if write_mode == "ignore" and local_path(output).exists():
+        target = commit.place_of(output, storage_options)
+        if spark is not None and not isinstance(target, Path):
+            commit.check_shared(target)
+            if self._staging is None:
+                raise SchemaError("To write to a URL on Spark, pass staging=, a folder that all executors share.")
+        if write_mode == "ignore" and commit.finished(target):
             return
         samples = self._inputs[0].samples
         with (
-            committing(output, write_mode == "overwrite", _is_of_dataset) as root,
-            tempfile.TemporaryDirectory(prefix=".", dir=root) as scratch,
-            tempfile.TemporaryDirectory(dir=self._staging_folder() or scratch) as staging,
+            commit.committing(target, write_mode == "overwrite", _is_of_dataset) as root,
+            tempfile.TemporaryDirectory(prefix=".", dir=self._staging_folder(root)) as staging,
         ):
+            (scratch := root / ".scratch").mkdir(parents=True, exist_ok=True)
             slabs = self._spill(Thinning(sparse, af_threshold, flip, sparse_threshold), Path(staging), spark)
             fractional = any(each.fractional for each in self._inputs)
-            writer = PartWriter(root, Path(scratch), formats, gzip, fractional, len(samples), assign_keys(slabs))
+            writer = PartWriter(root, scratch, formats, gzip, fractional, len(samples), assign_keys(slabs))
             writer.schemas(orientations)
             writer.table("skeys", 0, pa.table({"s": samples, "key": np.arange(len(samples))}))
             tasks = [partial(writer.variants, number, slab, variant_wise) for number, slab in enumerate(slabs)]
@@ -140,13 +147,15 @@ class DNARecordsWriter:
                 tasks.append(partial(writer.sample_records, number, slabs, *bounds, keep_empty_samples))
             with Progress("Writing", len(tasks), "parts") as bar:
                 _run_all(tasks, spark, bar.advance)
-            for folder in [*root.glob("data/*"), *root.glob("meta/*")]:
-                (folder / "_SUCCESS").touch()
+            writer.finish(orientations)
+            commit.remove(scratch)
 
-    def _staging_folder(self) -> Path | None:
+    def _staging_folder(self, root: commit.Place) -> Path | None:
         if self._staging is None:
-            return None
-        (folder := local_path(self._staging)).mkdir(parents=True, exist_ok=True)
+            return root if isinstance(root, Path) else None
+        if not isinstance(folder := commit.place_of(self._staging), Path):
+            raise SchemaError(f"staging is a folder on a disk, not a URL such as {folder}.")
+        folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def _spill(self, thinning: Thinning, folder: Path, spark: Any) -> list[Slab]:

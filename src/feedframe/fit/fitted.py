@@ -6,7 +6,7 @@ import copy
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -120,8 +120,12 @@ class Fitted(Mapping[str, Expr]):
         """
         return copy.deepcopy(self._statistics)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Writes versioned JSON to the local `path`, whole or not at all. Replacing a file takes `overwrite`.
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """Writes versioned JSON to `path`, whole or not at all. Replacing a file takes `overwrite`.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
         >>> fitted.save("fitted.json")
@@ -130,18 +134,20 @@ class Fitted(Mapping[str, Expr]):
         Fitted({'x': standardize('x')})
         """
         version = max(map(version_of, self._statistics.values()), default=1)
-        saved.save(path, _FORMAT, version, {"statistics": self._statistics}, overwrite)
+        saved.save(path, _FORMAT, version, {"statistics": self._statistics}, overwrite, storage_options)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Fitted:
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> Fitted:
         """What `save` wrote to `path`. A file that is missing, of another kind or of a later version is a DataError.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [10, 30]}), x=ff.fit.standardize("x"))
         >>> fitted.save("fitted.json")
         >>> ff.fit.Fitted.load("fitted.json") == fitted
         True
         """
-        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(content["statistics"]))
+        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(content["statistics"]), storage_options)
 
     def __getitem__(self, name: str) -> Expr:
         return self._expressions[name]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from feedframe.arguments import in_order
 from feedframe.errors import DataError, SchemaError, printable, warn, without_secrets
-from feedframe.io import braces, doubts
+from feedframe.io import braces, doubts, unfinished
 from feedframe.io.files import File, LocalFile, Store, TemporaryError
 from feedframe.workers import map_files
 
@@ -147,6 +147,7 @@ def _expand(
         for name in sorted(by_path)
         if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/"))) and not is_ignored(name)
     ]
+    unfinished.refuse(names)
     # An empty file passes for one of no records, and so is a part of fingerprints.
     data = [name for name in names if not (by_path[name].size and _NOTES.fullmatch(os.path.basename(name)))]
     if ignore is not None and 0 < len(data) < len(names):  # with nothing else there, the reader says what they are
@@ -160,7 +161,25 @@ def _expand(
     return [by_path[name] for name in names]
 
 
-def _members(name: str, find: Callable[[str], list[File]]) -> list[tuple[str, list[File]]]:
+def _refuse_unfinished(items: Sequence[str], options: Mapping[str, Any] | None) -> None:
+    def look(place: str) -> list[str]:
+        store, path = store_of(place, options)
+        try:
+            found = store.matching(path) if re.search(r"[*?[]", path) else [store.file(path)]
+        except TemporaryError:
+            raise
+        except DataError:  # many stores answer "forbidden" for a name that they lack
+            return []
+        return [file.path for file in found if isinstance(file, File)]
+
+    if places := unfinished.places_to_look(items):
+        remote = len(places) > 1 and "://" in places[0]
+        unfinished.refuse(path for paths in map_files(look, places, remote=remote) for path in paths)
+
+
+def _members(
+    name: str, find: Callable[[str], list[File]], options: Mapping[str, Any] | None
+) -> list[tuple[str, list[File]]]:
     """The paths that an item stands for, with their files. Braces are a pattern unless they are in a real name."""
     failure: Exception = NoFiles(f"No data files were found at {without_secrets(name)!r}.")
     try:
@@ -172,6 +191,7 @@ def _members(name: str, find: Callable[[str], list[File]]) -> list[tuple[str, li
         failure = error
     if (members := braces.expand(name)) == [name]:
         raise failure
+    _refuse_unfinished(members, options)
 
     def member(path: str) -> tuple[str, list[File]]:
         if not (files := find(path)):
@@ -205,7 +225,8 @@ def find_files(
     With any `ignore` they leave out `_NOTES` too. A reader that does not fail on those has to `keep_notes`.
     """
     find = partial(_expand, options=storage_options, ignore=ignore, keep_notes=keep_notes, manifest=manifest)
-    found = [member for name in listed(paths) for member in _members(name, find)]
+    _refuse_unfinished(items := listed(paths), storage_options)
+    found = [member for name in items for member in _members(name, find, storage_options)]
     if len(found) > 1:
         doubts.check_overlap(found)
     return [file for _, files in found for file in files]

@@ -85,26 +85,32 @@ class Transform:
             raise _refusal(request, bad, [key for key in keys if given[key].known is not None] or keys) from None
         return columns
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, storage_options: Mapping[str, Any] | None = None
+    ) -> None:
         """Writes it to `path` as versioned JSON, with its vocabularies, tokenizers and joined tables.
 
         Without `overwrite`, a path that exists is an error. So is a step that calls a function of yours.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> ff.read_csv("houses.csv").select(large=ff.col("area") > 100).transform().save("transform.json")
         >>> ff.Transform.load("transform.json")({"area": 99})
         {'large': np.False_}
         """
-        saved.save(path, _FORMAT, _VERSION, recipes.to_json(self._recipe), overwrite)
+        saved.save(path, _FORMAT, _VERSION, recipes.to_json(self._recipe), overwrite, storage_options)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Transform:
+    def load(cls, path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None) -> Transform:
         """Reads what `save` wrote to `path`, in this or an earlier release. No code is run from the file.
+
+        storage_options: fsspec's, if the path is a URL.
 
         >>> ff.read_csv("houses.csv").select(large=ff.col("area") > 100).transform().save("transform.json")
         >>> ff.Transform.load("transform.json")
         <Transform from 'area' to 'large'>
         """
-        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(recipes.from_json(content)))
+        return saved.load(path, _FORMAT, _VERSION, lambda content: cls(recipes.from_json(content)), storage_options)
 
 
 def _refusal(request: Request, bad: BadRows, keys: list[str]) -> DataError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -15,6 +16,7 @@ from feedframe.columns.rows import zeros
 from feedframe.errors import DataError, listing, reason_of, warn
 from feedframe.order.blocks import ROW_OVERHEAD
 from feedframe.schema import Schema, Sparse, item_of
+from feedframe.writers.commit import Place
 
 ParquetCompression = Literal["snappy", "zstd", "gzip", "lz4", "brotli"]
 
@@ -95,15 +97,19 @@ class ParquetFormat:
     def encode(self, columns: Columns, rows: int) -> pa.RecordBatch:
         return pa.record_batch([self._array(name, columns) for name in self._schema.names], schema=self._schema)
 
-    def open(self, path: Path) -> ParquetSink:
+    def open(self, path: Place) -> ParquetSink:
         return ParquetSink(path, self._schema, self._compression)
 
 
 class ParquetSink:
-    def __init__(self, path: Path, schema: pa.Schema, compression: ParquetCompression | None) -> None:
+    def __init__(self, path: Place, schema: pa.Schema, compression: ParquetCompression | None) -> None:
         import pyarrow.parquet as pq
 
-        self._writer = pq.ParquetWriter(path, schema, compression=compression or "none", write_page_checksum=True)
+        with ExitStack() as stack:
+            # A file that pyarrow opens itself is written without the GIL.
+            file = path if isinstance(path, Path) else stack.enter_context(path.open("wb"))
+            self._writer = pq.ParquetWriter(file, schema, compression=compression or "none", write_page_checksum=True)
+            self._opened = stack.pop_all()
         self._pending: list[pa.RecordBatch] = []
         self._weight = 0
 
@@ -122,5 +128,5 @@ class ParquetSink:
             self._writer.write_table(pa.Table.from_batches(pending))
 
     def close(self) -> None:
-        with self._writer:
+        with self._opened, self._writer:
             self._flush()

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections.abc import Iterable
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Protocol
 
 from feedframe.arguments import check_integer
@@ -17,6 +15,7 @@ from feedframe.execute import passes
 from feedframe.plan import Plan
 from feedframe.workers import Workers
 from feedframe.writers import commit
+from feedframe.writers.commit import Entry, Place
 
 SUFFIXES = (".parquet", ".tfrecord", ".tfrecord.gz", ".tfrecord.zlib")
 
@@ -36,10 +35,10 @@ class Format(Protocol):
     def encode(self, columns: Columns, rows: int) -> Any:
         """Runs on a worker thread. Raises BadRows."""
 
-    def open(self, path: Path) -> Sink: ...
+    def open(self, path: Place) -> Sink: ...
 
 
-def is_shard(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
+def is_shard(path: Entry, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
     """Whether it is named as we name them, or as Spark does."""
     named = re.match(r"part-\d+(-of-\d+|[-0-9a-f]*)\.", path.name)
     return bool(named) and path.name.endswith(suffixes) and path.is_file()
@@ -50,7 +49,7 @@ def _shard_name(number: int, count: int, suffix: str) -> str:
     return f"part-{number:0{width}}-of-{count:0{width}}{suffix}"
 
 
-def check_target(path: Path, shards: int | None, overwrite: bool) -> None:
+def check_target(path: Place, shards: int | None, overwrite: bool) -> None:
     commit.check_target(path, overwrite, None if shards is None else is_shard)
 
 
@@ -79,7 +78,7 @@ class _Rows:
         self._chunks.close()
 
 
-def write_part(plans: Iterable[Plan], path: Path, format_: Format) -> None:
+def write_part(plans: Iterable[Plan], path: Place, format_: Format) -> None:
     """One file of an output that the caller commits, on one thread."""
     with closing(format_.open(path)) as sink:
         for plan in plans:
@@ -87,18 +86,30 @@ def write_part(plans: Iterable[Plan], path: Path, format_: Format) -> None:
                 rows.write_to(sink)
 
 
-def write(plan: Plan, path: str | os.PathLike[str], format_: Format, shards: int | None, overwrite: bool) -> int:
-    """Returns the number of rows."""
+def _file_count(plan: Plan, shards: int | None) -> int:
     if not plan.schema:
         raise SchemaError("A frame with no columns cannot be written.")
+    return 1 if shards is None else check_integer("shards", shards, 1, 1_000_000)
+
+
+def fill(plan: Plan, draft: Place, format_: Format, shards: int | None) -> int:
+    """A file or a folder that the caller commits. Returns the number of rows."""
+    count = _file_count(plan, shards)
     plan.warn_of_fixed_draws()
-    count = 1 if shards is None else check_integer("shards", shards, 1, 1_000_000)
-    with commit.committing(path, overwrite, None if shards is None else is_shard) as draft:
-        with Workers() as workers:
-            total = passes.count(plan, workers) if count > 1 else 0
-        with closing(_Rows(plan, format_)) as rows:
-            for number in range(count):
-                file = draft if shards is None else draft / _shard_name(number, count, format_.suffix)
-                with closing(format_.open(file)) as sink:
-                    rows.write_to(sink, math.inf if number == count - 1 else total * (number + 1) // count)
+    if shards is not None:
+        draft.mkdir(parents=True, exist_ok=True)
+    with Workers() as workers:
+        total = passes.count(plan, workers) if count > 1 else 0
+    with closing(_Rows(plan, format_)) as rows:
+        for number in range(count):
+            file = draft if shards is None else draft / _shard_name(number, count, format_.suffix)
+            with closing(format_.open(file)) as sink:
+                rows.write_to(sink, math.inf if number == count - 1 else total * (number + 1) // count)
     return rows.written
+
+
+def write(plan: Plan, target: Place, format_: Format, shards: int | None, overwrite: bool) -> int:
+    """Returns the number of rows."""
+    _file_count(plan, shards)
+    with commit.committing(target, overwrite, None if shards is None else is_shard) as draft:
+        return fill(plan, draft, format_, shards)

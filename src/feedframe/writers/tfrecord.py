@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -16,6 +15,7 @@ from feedframe.columns import casting
 from feedframe.columns.parts import Columns, Parts, spread, text_buffers, to_parts
 from feedframe.errors import BadRows, SchemaError
 from feedframe.schema import TEXT, ColumnType, Dense, Ragged, Schema, Sparse, depth_of, item_of, kind_of, type_of
+from feedframe.writers.commit import Place
 
 Record = Literal["example", "sequence_example", "bytes"]
 TFRecordCompression = Literal["gzip", "zlib"]
@@ -104,12 +104,12 @@ class TFRecordFormat:
                 raise bad.in_column(name) from None
         return _native.encode_examples(features, rows)
 
-    def open(self, path: Path) -> TFRecordSink:
+    def open(self, path: Place) -> TFRecordSink:
         return TFRecordSink(path, self._compression)
 
 
 class TFRecordSink:
-    def __init__(self, path: Path, compression: str | None) -> None:
+    def __init__(self, path: Place, compression: str | None) -> None:
         from isal import isal_zlib
 
         self._file = path.open("wb")
