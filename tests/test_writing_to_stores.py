@@ -160,7 +160,8 @@ def test_a_part_that_fails_aborts_the_upload(small_parts, monkeypatch):
     with pytest.raises(OSError, match="as it was: the link broke"):
         small_parts.write(frame, kind="tfrecord")
     assert not small_parts.files()
-    assert not [each for each in small_parts.fs.list_multipart_uploads("bucket") if each["Key"] in small_parts.url]
+    uploads = small_parts.fs.list_multipart_uploads("bucket")
+    assert not [each for each in uploads if f"bucket/{each['Key']}".startswith(small_parts.inner)]
 
 
 KILLED = """
@@ -325,6 +326,7 @@ def test_convert(bucket, run, tmp_path):  # noqa: F811
     assert bucket.files() == files_in(tmp_path / "disk")
 
 
+@pytest.mark.parametrize("folder", ["ftp", "memory"], indirect=True)
 def test_dnarecords(folder, example_files):
     writer, url = DNARecordsWriter("calls.vcf"), f"{folder.url}/cohort"
     writer.write(url, variant_wise=True, **folder.given)

@@ -71,9 +71,11 @@ class Dataset:
 
     def paths(self, key: str) -> list[str]:
         """Of a folder that must be there."""
+        inner = f"/{folder_of(key)}/"
         if not (files := self.files(key)):
-            raise DataError(f"No DNARecords found at {self.root}/{folder_of(key)}/...")
-        return [file.path for file in files]
+            raise DataError(f"No DNARecords found at {self.root}{inner}...")
+        # A store may leave its host out of a file's path: `ftp://host/data` holds `ftp:///data/a`.
+        return [self.root + inner + file.path.rpartition(inner)[2] for file in files]
 
     def field_types(self, data_key: str) -> dict[str, str]:
         """Spark's name for each field's type, or for an array's items."""

@@ -145,7 +145,7 @@ def _expand(
     names = [
         name
         for name in sorted(by_path)
-        if not any(map(_CLUTTER.fullmatch, name.removeprefix(root).split("/"))) and not is_ignored(name)
+        if not any(map(_CLUTTER.fullmatch, _after(root, name).split("/"))) and not is_ignored(name)
     ]
     unfinished.refuse(names)
     # An empty file passes for one of no records, and so is a part of fingerprints.
