@@ -287,7 +287,7 @@ def test_a_script_needs_no_guard_and_runs_once(tmp_path):
     (tmp_path / "beside.py").write_text("def double(x):\n    return 2 * x\n")
     (tmp_path / "train.py").write_text(
         textwrap.dedent("""
-        import socket, feedframe as ff, beside
+        import socket, time, feedframe as ff, beside
         print("begun")
         socket.setdefaulttimeout(1e-6)
         def shifted(batch):
@@ -295,11 +295,12 @@ def test_a_script_needs_no_guard_and_runs_once(tmp_path):
             return beside.double(batch["x"].item()) + SHIFT
         loader = ff.from_arrays({"x": [1, 2]}).batches(1, threads=1).map(shifted, processes=True)
         SHIFT = 100
+        list(loader), time.sleep(0.2)  # so that the worker has to wait
         print(list(loader))
         """)
     )
     printed = run_python("-u", "-W", "error", tmp_path / "train.py", stdin=subprocess.DEVNULL)
-    assert printed.splitlines() == ["begun", "mapping", "mapping", "[102, 104]"]
+    assert printed.splitlines() == ["begun", *["mapping"] * 4, "[102, 104]"]
 
 
 def test_a_function_that_was_typed_in():

@@ -141,6 +141,7 @@ class _Worker:
         self.surroundings = surroundings
         ours, theirs = socket.socketpair()
         ours.settimeout(_POLL_SECONDS)
+        theirs.setblocking(True)  # whatever the program's default timeout
         self.channel = Channel(ours, nameless_file())
         watched, held = os.pipe()
         self.lifeline = io.FileIO(held, "w")
