@@ -14,7 +14,6 @@
 #include "fingerprint.h"
 #include "framing.h"
 #include "gather.h"
-#include "interleave.h"
 #include "jpeg_decode.h"
 #include "jpeg_header.h"
 #include "json_decode.h"
@@ -371,16 +370,16 @@ void bind_rows(nb::module_& m) {
     Bytes salt = as_bytes({prefix.c_str(), prefix.size()});
     return to_numpy(without_gil([&] { return hash_integers(view(values), is_signed, salt, buckets); }));
   });
-  m.def("interleave", [](std::vector<ByteArray> arrays, size_t rows) {
-    std::vector<Bytes> columns;
-    for (auto& array : arrays) columns.push_back(view(array));
-    return to_numpy(without_gil([&] { return interleave(columns, rows); }));
+  m.def("interleave", [](std::vector<ByteMatrix> matrices, Vector<uint8_t> out) {
+    std::vector<Matrix> columns;
+    for (auto& matrix : matrices) columns.push_back(as_matrix(matrix));
+    without_gil([&] { interleave(columns, view(out)); });
   });
   m.def("gather", [](std::vector<ByteMatrix> matrices, Int64Array picks) {
     auto buffers = without_gil([&] {
-      std::vector<Buffer<uint8_t>> gathered;
-      for (auto& matrix : matrices) gathered.push_back(gather(as_matrix(matrix), view(picks)));
-      return gathered;
+      std::vector<Matrix> columns;
+      for (auto& matrix : matrices) columns.push_back(as_matrix(matrix));
+      return gather(columns, view(picks));
     });
     nb::list out;
     for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));

@@ -3,6 +3,18 @@
 namespace feedframe {
 namespace {
 
+// For pieces that are laid end to end in memory that is not in the cache. memcpy would wait for each line of it.
+// With a `step` of 0, one line is copied again and again.
+uint8_t* copy_on(uint8_t* out, const uint8_t* from, size_t size, size_t step = 64) {
+  for (; size >= 64; size -= 64, out += 64, from += step) {
+    __builtin_prefetch(out + 2048, 1);
+    std::memcpy(out, from, 64);
+  }
+  __builtin_prefetch(out + 2048, 1);
+  if (size) std::memcpy(out, from, size);
+  return out + size;
+}
+
 // A constant size turns memcpy into one move; 0 stands for any size.
 template <size_t kSize>
 void copy_rows(const Matrix& matrix, Int64s picks, uint8_t* out) {
@@ -13,7 +25,11 @@ void copy_rows(const Matrix& matrix, Int64s picks, uint8_t* out) {
     if (i + ahead < picks.size()) {
       for (size_t line = 0; line < reach; line += 64) __builtin_prefetch(data + picks[i + ahead] * stride + line);
     }
-    std::memcpy(out + i * size, data + picks[i] * stride, size);
+    if (kSize) {
+      std::memcpy(out + i * size, data + picks[i] * stride, size);
+    } else {
+      copy_on(out + i * size, data + picks[i] * stride, size);
+    }
   }
 }
 
@@ -38,24 +54,105 @@ void warm_if_dense(Bytes column, size_t picks) {
   [[maybe_unused]] volatile uint8_t kept = seen;
 }
 
-}  // namespace
+// Calls work(size) with a constant for the sizes of numbers, and with 0 for any other.
+template <class Work>
+void with_size(size_t size, Work work) {
+  if (size == 8) return work(std::integral_constant<size_t, 8>());
+  if (size == 4) return work(std::integral_constant<size_t, 4>());
+  if (size == 2) return work(std::integral_constant<size_t, 2>());
+  if (size == 1) return work(std::integral_constant<size_t, 1>());
+  work(std::integral_constant<size_t, 0>());
+}
 
-Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks) {
-  bool outside = false;
-  for (int64_t pick : picks) outside |= static_cast<size_t>(pick) >= matrix.rows;
-  if (outside) throw std::out_of_range("no such row");
-  Buffer<uint8_t> out(picks.size() * matrix.row_bytes);
-  size_t size = matrix.row_bytes;
-  if (size == 0) return out;
-  auto copy = size == 8   ? copy_rows<8>
-              : size == 4 ? copy_rows<4>
-              : size == 2 ? copy_rows<2>
-              : size == 1 ? copy_rows<1>
-                          : copy_rows<0>;
+constexpr size_t kTileRows = 64, kMostTileWidth = 256;  // so that two tiles stay in the first cache
+
+void gather_one(const Matrix& matrix, Int64s picks, uint8_t* out) {
+  const size_t size = matrix.row_bytes;
+  if (size == 0) return;
   if (size <= 8 && matrix.stride == static_cast<int64_t>(size))
     warm_if_dense({matrix.data, matrix.rows * size}, picks.size());
-  copy(matrix, picks, out.data());
-  return out;
+  with_size(size, [&](auto fixed) { copy_rows<fixed()>(matrix, picks, out); });
+}
+
+// Of columns that lie side by side in `width` bytes. While a tile of rows is copied, the next is fetched.
+void gather_together(std::span<const Matrix> columns, size_t width, Int64s picks, Buffer<uint8_t>* outs) {
+  const uint8_t* table = columns[0].data;
+  const int64_t stride = columns[0].stride;
+  const size_t share = (kTileRows + columns.size() - 1) / columns.size();
+  int64_t offsets[kTileRows];
+  for (size_t first = 0; first < picks.size(); first += kTileRows) {
+    const size_t count = std::min(kTileRows, picks.size() - first);
+    for (size_t i = 0; i < count; ++i) offsets[i] = picks[first + i] * stride;
+    size_t ahead = first + count;
+    for (size_t c = 0; c < columns.size(); ++c) {
+      for (size_t end = std::min(ahead + share, picks.size()); ahead < end; ++ahead) {
+        const uint8_t* row = table + picks[ahead] * stride;
+        for (size_t line = 0; line < width; line += 64) __builtin_prefetch(row + line, 0, 2);
+        __builtin_prefetch(row + width - 1, 0, 2);
+      }
+      with_size(columns[c].row_bytes, [&](auto fixed) {
+        const size_t size = fixed() ? fixed() : columns[c].row_bytes;
+        const uint8_t* data = columns[c].data;
+        uint8_t* out = outs[c].data() + first * size;
+        for (size_t line = 0; line < size; ++line) __builtin_prefetch(out + (size + line) * kTileRows, 1);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; ++i) std::memcpy(out + i * size, data + offsets[i], size);
+      });
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Buffer<uint8_t>> gather(const std::vector<Matrix>& matrices, Int64s picks) {
+  size_t greatest = 0;
+  for (int64_t pick : picks) greatest = std::max<size_t>(greatest, pick);
+  std::vector<Buffer<uint8_t>> outs;
+  for (const Matrix& matrix : matrices) {
+    if (!picks.empty() && greatest >= matrix.rows) throw std::out_of_range("no such row");
+    outs.emplace_back(picks.size() * matrix.row_bytes);
+  }
+  for (size_t first = 0, last; first < matrices.size(); first = last) {
+    const Matrix& head = matrices[first];
+    size_t width = head.row_bytes;
+    for (last = first + 1; width && last < matrices.size(); width += matrices[last++].row_bytes) {
+      const Matrix& next = matrices[last];
+      if (next.data != head.data + width || next.stride != head.stride || width + next.row_bytes > kMostTileWidth)
+        break;
+    }
+    if (last == first + 1) {
+      gather_one(head, picks, outs[first].data());
+    } else {
+      gather_together(std::span(matrices).subspan(first, last - first), width, picks, &outs[first]);
+    }
+  }
+  return outs;
+}
+
+void interleave(const std::vector<Matrix>& columns, std::span<uint8_t> out) {
+  size_t width = 0, rows = columns.at(0).rows;
+  for (const Matrix& column : columns) {
+    if (column.rows != rows) throw std::invalid_argument("columns of unlike length");
+    width += column.row_bytes;
+  }
+  if (out.size() != rows * width) throw std::invalid_argument("a table of the wrong size");
+  for (size_t first = 0; first < rows; first += kTileRows) {
+    const size_t count = std::min(kTileRows, rows - first);
+    uint8_t* tile = out.data() + first * width;
+    const uint8_t* ahead = tile + count * width;
+    for (const Matrix& column : columns) {
+      for (size_t line = 0; line < column.row_bytes; ++line, ahead += kTileRows) __builtin_prefetch(ahead, 1);
+      with_size(column.row_bytes, [&column, tile, first, count, width](auto fixed) {
+        const size_t size = fixed() ? fixed() : column.row_bytes, step = width;
+        const int64_t stride = column.stride;
+        const uint8_t* from = column.data + static_cast<int64_t>(first) * stride;
+        uint8_t* to = tile;
+#pragma GCC unroll 4
+        for (size_t left = count; left; --left, to += step, from += stride) std::memcpy(to, from, size);
+      });
+      tile += column.row_bytes;
+    }
+  }
 }
 
 Buffer<uint8_t> scatter(const std::vector<Matrix>& pieces, const std::vector<Int64s>& places) {
@@ -86,7 +183,8 @@ std::pair<Buffer<uint8_t>, Buffer<int64_t>> gather_lists(Bytes items, size_t ite
   out.reserve(bounds[picks.size()] * item_bytes);
   for (size_t i = 0; i < picks.size(); ++i) {
     if (i + ahead < picks.size()) __builtin_prefetch(items.data() + starts[i + ahead] * item_bytes);
-    out.append(items.data() + starts[i] * item_bytes, (bounds[i + 1] - bounds[i]) * item_bytes);
+    const size_t size = (bounds[i + 1] - bounds[i]) * item_bytes;
+    copy_on(out.grow(size), items.data() + starts[i] * item_bytes, size);
   }
   return {std::move(out), std::move(bounds)};
 }
@@ -110,7 +208,7 @@ Buffer<uint8_t> gather_ranges(const std::vector<Bytes>& pieces, size_t item_byte
   out.reserve(total);
   for (size_t i = 0; i < found.size(); ++i) {
     if (i + 4 < found.size()) __builtin_prefetch(found[i + 4].data());
-    out.append(found[i].data(), found[i].size());
+    copy_on(out.grow(found[i].size()), found[i].data(), found[i].size());
   }
   return out;
 }
@@ -124,6 +222,7 @@ Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill
     total += width;
     widest = std::max<size_t>(widest, width);
   }
+  static constexpr uint8_t kZeros[64] = {};
   Buffer<uint8_t> filler, out;
   const bool zeros = std::ranges::all_of(fill, [](uint8_t byte) { return byte == 0; });
   for (size_t i = 0; !zeros && i < widest; ++i) filler.append(fill.data(), item);
@@ -131,12 +230,8 @@ Buffer<uint8_t> pad_lists(Bytes items, Int64s offsets, Int64s widths, Bytes fill
   for (size_t i = 0; i < widths.size(); ++i) {
     Bytes list = slice(items, offsets[i] * item, offsets[i + 1] * item);
     size_t wanted = widths[i] * item, kept = std::min(wanted, list.size());
-    out.append(list.data(), kept);
-    if (zeros) {
-      std::memset(out.grow(wanted - kept), 0, wanted - kept);
-    } else {
-      out.append(filler.data(), wanted - kept);
-    }
+    copy_on(copy_on(out.grow(wanted), list.data(), kept), zeros ? kZeros : filler.data(), wanted - kept,
+            zeros ? 0 : 64);
   }
   return out;
 }

@@ -12,7 +12,11 @@ struct Matrix {
   int64_t stride;
 };
 
-Buffer<uint8_t> gather(const Matrix& matrix, Int64s picks);
+// The picked rows of each. Neighbours that are columns of one table are copied together.
+std::vector<Buffer<uint8_t>> gather(const std::vector<Matrix>& matrices, Int64s picks);
+
+// Fills `out` with a table that has these columns side by side.
+void interleave(const std::vector<Matrix>& columns, std::span<uint8_t> out);
 
 // Row i of pieces[p] goes to places[p][i]. Together the places must be each row of the result, once.
 Buffer<uint8_t> scatter(const std::vector<Matrix>& pieces, const std::vector<Int64s>& places);

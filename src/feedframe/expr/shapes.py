@@ -16,7 +16,7 @@ from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.parts import Level, Parts, offsets_of, ranges
 from feedframe.columns.ragged import pad_lists
-from feedframe.columns.rows import transposed
+from feedframe.columns.rows import byte_rows, empty, transposed
 from feedframe.errors import SchemaError
 from feedframe.expr.broadcast import same_lists
 from feedframe.expr.tree import Constant, Kernel, Node
@@ -41,8 +41,9 @@ def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
     first = arrays[0]
     if len(first) < _FEW_ROWS:
         return transposed(np.array(arrays))
-    data = _native.interleave([array.ravel().view(np.uint8) for array in arrays], len(first))
-    return data.view(first.dtype).reshape(len(first), len(arrays), *first.shape[1:])
+    out = empty((len(first), len(arrays), *first.shape[1:]), first.dtype)
+    _native.interleave(list(map(byte_rows, arrays)), out.reshape(-1).view(np.uint8))
+    return out
 
 
 def bind_stack(*types: ColumnType, dtype: str | None) -> tuple[ColumnType, Kernel]:

@@ -15,9 +15,9 @@ from feedframe.columns.sizes import Sizes
 from feedframe.errors import BadRows, DataError, Location, describe_fault
 from feedframe.expr.context import Occasion
 from feedframe.order.blocks import BlockTable
-from feedframe.schema import ColumnType
+from feedframe.sources.assembly import Assembly
 from feedframe.sources.contract import BlockSource, Load, Locator, Rows
-from feedframe.sources.holding import LARGE_WINDOW_BYTES, Held, Piece
+from feedframe.sources.holding import Held, Piece
 from feedframe.sources.reads import RowNumbers, read_tasks
 from feedframe.workers import Workers
 
@@ -85,38 +85,6 @@ class _DecodedRows(Rows):
         return lambda place: source.locate(int(rows[place]))
 
 
-class _Assembly:
-    """One column of a window, put together from reads that finish in any order."""
-
-    def __init__(self, rows: int, type_: ColumnType) -> None:
-        self._rows, self._type = rows, type_
-        self._whole: dict[None, np.ndarray] = {}  # where plain arrays go at once. Pages that none fills cost nothing
-        self._pieces: dict[int, Piece] = {}
-
-    def _goes_in_whole(self, piece: Piece) -> bool:
-        values = piece.values
-        return isinstance(values, np.ndarray) and len(values) == piece.rows < self._rows and piece.type == self._type
-
-    def put(self, start: int, piece: Piece) -> None:
-        if self._goes_in_whole(piece):
-            values = piece.values
-            if not self._whole:  # of two threads that get here, the first to store its array wins
-                self._whole.setdefault(None, column_rows.empty((self._rows, *values.shape[1:]), values.dtype))
-            place = self._whole[None][start : start + piece.rows]
-            place[:] = values
-            piece = Piece(place, piece.type, piece.rows)
-        elif piece.rows < self._rows:
-            piece = piece.in_pool()
-        self._pieces[start] = piece
-
-    def finish(self, large: bool) -> Held:
-        pieces = [self._pieces.pop(start) for start in sorted(self._pieces)]
-        if self._whole and all(map(self._goes_in_whole, pieces)):
-            pieces = [Piece(self._whole[None], self._type, self._rows)]
-        self._whole.clear()
-        return Held(pieces, self._type, large)
-
-
 class _DecodingReader:
     def __init__(self, source: DecodedSource, size: int, columns: Sequence[str], workers: Workers) -> None:
         self._source, self._columns, self._workers = source, columns, workers
@@ -132,20 +100,15 @@ class _DecodingReader:
 
     def load(self, blocks: np.ndarray) -> Rows:
         numbers = RowNumbers.of(self._table, blocks)
-        columns = {name: _Assembly(len(numbers), self._source.schema[name]) for name in self._columns}
-        weights = self._table.weights(blocks)
+        weights, schema = self._table.weights(blocks), {name: self._source.schema[name] for name in self._columns}
+        assembly = Assembly(len(numbers), schema, int(weights.sum()))
 
         def read(first: int, last: int) -> None:
             start, firsts = int(numbers.positions[first]), numbers.firsts[first:last]
             ranges = list(map(range, firsts.tolist(), (firsts + numbers.counts[first:last]).tolist()))
-            for names in self._column_groups(blocks[first:last]):
-                places, arrow_bytes = dict.fromkeys(names, start), 0
+            for names in self._column_groups(blocks):
                 try:
-                    for name, piece in self._read(ranges, names):
-                        columns[name].put(places[name], piece)
-                        places[name] += piece.rows
-                        arrow_bytes += 0 if isinstance(piece.values, np.ndarray) else piece.values.nbytes
-                        del piece
+                    arrow_bytes = assembly.add(start, self._read(ranges, names))
                 except BadRows as bad:
                     place = self._source.locate(int(numbers.at(start + bad.faults[0].row)))
                     raise DataError(describe_fault(place, bad.faults[0])) from None
@@ -158,9 +121,8 @@ class _DecodingReader:
             for first, last in pairwise([*firsts, task.stop]):
                 read(first, last)
 
-        if columns:
+        if schema:
             with self._workers.for_io(remote=self._source.traits.remote) as workers:
                 read_bytes = min(_READ_BYTES, max(int(weights.sum()) // (3 * workers.threads), 1 << 18))
                 workers.map(read_task, read_tasks(self._table, blocks, read_bytes))
-        large = bool(weights.sum() > LARGE_WINDOW_BYTES)
-        return _DecodedRows(self._source, {name: each.finish(large) for name, each in columns.items()}, numbers)
+        return _DecodedRows(self._source, assembly.finish(), numbers)
