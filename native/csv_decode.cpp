@@ -161,8 +161,32 @@ bool is_rounded_integer(Text number, double value) {
 
 constexpr double kPowersOfTen[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
 
+constexpr double kSigns[] = {1, -1};  // looked up, since a branch on the sign would be mispredicted
+constexpr uint64_t kEachByte = 0x0101010101010101;
+
+// In both, `word` is text less '0' in each byte. This sets the top bit of the first byte that is no digit, and of any
+// later ones.
+uint64_t non_digits(uint64_t word) { return ((word + 0x76 * kEachByte) | word) & 0x80 * kEachByte; }
+
+uint64_t value_of_digits(uint64_t word) {
+  word = (word * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ff;
+  word = (word * (100 << 16 | 1) >> 16) & 0x0000ffff0000ffff;
+  return word * (10000ull << 32 | 1) >> 32;
+}
+
 class Decoder {
  public:
+  // Where a field's number goes. Its type is kText if it is not read as one.
+  struct Place {
+    FieldType type;
+    uint8_t* values;
+  };
+  // What is known of a layout before its rows.
+  struct Route {
+    std::vector<Place> places;  // for each field, and one more that is kText
+    std::vector<int> absent;    // the columns that its files lack
+  };
+
   Decoder(const Records& records, const std::vector<FieldType>& types, const Spelling& spelling,
           std::vector<Column>& columns)
       : types_(types), spelling_(spelling), columns_(columns), rows_(records.size()), limit_(records.limit()) {
@@ -179,24 +203,46 @@ class Decoder {
         std::ranges::none_of(spelling.nulls, [](Text word) { return word.find_first_of("0123456789") != Text::npos; });
   }
 
+  Route route_of(const Layout& layout) const {
+    const bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal && layout.dialect.repeat == 1;
+    Route route;
+    std::vector<bool> present(types_.size());
+    for (int column : layout.columns) {
+      if (column >= 0) present.at(column) = true;
+      const FieldType type = quick && column >= 0 ? types_[column] : FieldType::kText;
+      const bool usual = type != FieldType::kText && type != FieldType::kBool && type != FieldType::kUint64;
+      route.places.push_back(usual ? Place{type, columns_[column].values.data()} : Place{FieldType::kText, nullptr});
+    }
+    route.places.push_back({FieldType::kText, nullptr});
+    for (size_t i = 0; i < types_.size(); ++i) {
+      if (!present[i]) route.absent.push_back(i);
+    }
+    return route;
+  }
+
   template <bool kUnusual>
-  void decode(size_t row, Bytes record, const Layout& layout, const std::vector<int>& absent) {
+  void decode(size_t row, Bytes record, const Layout& layout, const Route& route) {
     if (is_header(as_text(record), layout)) [[unlikely]]
       throw Fault{"header"};
     Fields<kUnusual> fields(record, layout.dialect, field_scratch_);
-    bool quick = quick_ && layout.dialect.delimiter != spelling_.decimal && (!kUnusual || layout.dialect.repeat == 1);
-    for (int column : layout.columns) {
+    const bool has_room = limit_ - (record.data() + record.size()) >= 8;  // for loading whole words
+    for (size_t i = 0; i < layout.columns.size(); ++i) {
+      if (route.places[i].type != FieldType::kText && has_room && !fields.done) {
+        i += add_usual_numbers(&route.places[i], row, fields, layout.dialect.delimiter);
+        if (i == layout.columns.size()) break;
+      }
+      const int column = layout.columns[i];
       if (fields.done) {
         if (column != Layout::kSpare) wrong_count(record, layout);
       } else if (column < 0) {
         if (!fields.take().empty() && column == Layout::kSpare) wrong_count(record, layout);
-      } else if (!quick || !add_usual_number(column, row, fields)) {
+      } else {
         Text text = fields.take();
         add_field(column, row, text, fields.quoted && !layout.dialect.all_quoted);
       }
     }
     if (!fields.done) wrong_count(record, layout);
-    for (int column : absent) add_null(column, row);
+    for (int column : route.absent) add_null(column, row);
   }
 
  private:
@@ -220,58 +266,88 @@ class Decoder {
     return true;
   }
 
-  // Reads digits into `value` and returns where they end. Up to eight are read at once, with no branch on how many.
-  const char* read_digits(const char* at, const char* end, uint64_t& value) const {
-    if (limit_ - reinterpret_cast<const uint8_t*>(at) >= 8) [[likely]] {
-      uint64_t word = load<uint64_t>(reinterpret_cast<const uint8_t*>(at)) ^ 0x3030303030303030;
-      uint64_t others = ((word + 0x7676767676767676) | word) & 0x8080808080808080;
-      size_t count = std::min<size_t>(std::countr_zero(others) / 8, end - at);
-      if (count == 0) return at;
-      word <<= 64 - 8 * count;
-      word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
-      word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
-      word = (word * 10000 + (word >> 32)) & 0xffffffff;
-      value = value * static_cast<int64_t>(kPowersOfTen[count]) + word;
-      at += count;
-      if (count < 8) return at;
-    }
+  static uint64_t word_at(const char* at) { return load<uint64_t>(reinterpret_cast<const uint8_t*>(at)); }
+
+  struct Number {
+    uint64_t digits = 0;
+    size_t count = 0, places = 0;  // of all digits, and of those after the decimal mark
+    bool has_mark = false;
+  };
+
+  // One to eight characters, read at once and with no branch on how many. The count is 0 if they are no number.
+  Number short_number(const char* at, size_t size) const {
+    const uint64_t word = (word_at(at) ^ '0' * kEachByte) << (64 - 8 * size), others = non_digits(word);
+    if (!others) return {value_of_digits(word), size};
+    const size_t places = 7 - std::countr_zero(others) / 8;
+    if ((others & (others - 1)) || static_cast<uint8_t>(at[size - 1 - places]) != spelling_.decimal) return {};
+    const uint64_t whole = word & ((others >> 7) - 1), fraction = word & -(others << 1);
+    return {value_of_digits(whole << 8 | fraction), size - 1, places, true};
+  }
+
+  // Adds digits to `value` and returns where they end.
+  static const char* read_digits(const char* at, const char* end, uint64_t& value) {
+    const uint64_t word = word_at(at) ^ '0' * kEachByte;
+    const size_t count = std::min<size_t>(std::countr_zero(non_digits(word)) / 8, end - at);
+    if (count == 0) return at;
+    value = value * static_cast<int64_t>(kPowersOfTen[count]) + value_of_digits(word << (64 - 8 * count));
+    if (at += count; count < 8) return at;
     for (; at < end && is_digit(*at); ++at) value = value * 10 + (*at - '0');
     return at;
   }
 
-  // Plain digits with an optional sign and fraction, few enough for one exact division.
-  bool add_usual_number(int column, size_t row, auto& fields) {
-    FieldType type = types_[column];
-    if (type == FieldType::kText || fields.at == fields.end) return false;
-    bool negative = *fields.at == '-';
-    const char* first = fields.at + negative;
-    uint64_t digits = 0;
-    const char* stop = read_digits(first, fields.end, digits);
-    size_t count = stop - first;
-    if (count == 0 || ((*first == '0') & (count > 1))) return false;
-    if (type == FieldType::kInt64 || type == FieldType::kPlainInt64) {
-      if (count > 18 || !fields.ends_field(stop)) return false;
-      store<int64_t>(column, row, negative ? -digits : digits);
-    } else {
-      size_t places = 0;
-      if (stop < fields.end && *stop == static_cast<char>(spelling_.decimal)) {
-        const char* fraction = stop + 1;
-        stop = read_digits(fraction, fields.end, digits);
-        places = stop - fraction;
-      }
-      if (!fields.ends_field(stop)) return false;
-      if ((type == FieldType::kFloat64 || type == FieldType::kPlainFloat64) && count + places <= 15) {
-        double value = static_cast<int64_t>(digits) / kPowersOfTen[places];
-        store(column, row, negative ? -value : value);
-      } else if (type == FieldType::kFloat32 && count + places <= 7) {
-        float value = static_cast<int32_t>(digits) / static_cast<float>(kPowersOfTen[places]);
-        store(column, row, negative ? -value : value);
-      } else {
-        return false;
-      }
+  // Moves `at` past it.
+  Number long_number(const char*& at, const char* end) const {
+    Number number;
+    const char* first = at;
+    at = read_digits(at, end, number.digits);
+    if (at < end && *at == static_cast<char>(spelling_.decimal)) {
+      const char* fraction = at + 1;
+      at = read_digits(fraction, end, number.digits);
+      number.places = at - fraction, number.has_mark = true;
     }
-    fields.finish_at(stop);
+    number.count = at - first - number.has_mark;
+    return number;
+  }
+
+  // False unless the digits are few enough for one exact division.
+  static bool store_exactly(const Place& place, size_t row, Number number, bool negative) {
+    const int64_t digits = number.digits;
+    if (place.type == FieldType::kInt64 || place.type == FieldType::kPlainInt64) {
+      if (number.has_mark || number.count > 18) return false;
+      reinterpret_cast<int64_t*>(place.values)[row] = negative ? -digits : digits;
+    } else if (place.type == FieldType::kFloat32) {
+      if (number.count > 7) return false;
+      reinterpret_cast<float*>(place.values)[row] =
+          digits / static_cast<float>(kPowersOfTen[number.places] * kSigns[negative]);
+    } else {
+      if (number.count > 15) return false;
+      reinterpret_cast<double*>(place.values)[row] = digits / (kPowersOfTen[number.places] * kSigns[negative]);
+    }
     return true;
+  }
+
+  // Takes fields while they are plain digits with an optional sign and fraction, and returns how many.
+  // A short field's end is found apart from its value, so that the next one need not wait for that.
+  [[gnu::noinline]] size_t add_usual_numbers(const Place* places, size_t row, auto& fields, uint8_t delimiter) const {
+    const char *at = fields.at, *const end = fields.end;
+    const Place* place = places;
+    for (; place->type != FieldType::kText && at < end; ++place) {
+      const uint64_t apart = word_at(at) ^ delimiter * kEachByte;
+      const uint64_t delimiters = (apart - kEachByte) & ~apart & 0x80 * kEachByte;
+      const bool negative = *at == '-';
+      const char *first = at + negative, *stop = std::min(at + std::countr_zero(delimiters) / 8, end);
+      if (stop <= first || !is_digit(first[0]) || ((first[0] == '0') & is_digit(first[1]))) break;
+      Number number;
+      if (delimiters || stop == end) [[likely]] {
+        number = short_number(first, stop - first);
+      } else if (number = long_number(stop = first, end); !fields.ends_field(stop)) {
+        break;
+      }
+      if (!number.count || !store_exactly(*place, row, number, negative)) break;
+      at = stop + 1;
+    }
+    if (place != places) fields.finish_at(at - 1);
+    return place - places;
   }
 
   [[gnu::noinline]] void add_field(int column, size_t row, Text text, bool quoted) {
@@ -352,24 +428,15 @@ FieldClass classify(Text text, const Spelling& spelling, std::string& scratch) {
 
 Decoded decode_csv(const Records& records, const std::vector<Layout>& layouts, Int64s layout_of,
                    const std::vector<FieldType>& types, const Spelling& spelling, bool all_faults) {
-  std::vector<std::vector<int>> absent;  // per layout, the columns that its files lack
-  for (const Layout& layout : layouts) {
-    std::vector<bool> present(types.size());
-    for (int column : layout.columns) {
-      if (column >= 0) present.at(column) = true;
-    }
-    auto& columns = absent.emplace_back();
-    for (size_t i = 0; i < types.size(); ++i) {
-      if (!present[i]) columns.push_back(i);
-    }
-  }
   Decoded out;
   Decoder decoder(records, types, spelling, out.columns);
+  std::vector<Decoder::Route> routes;
+  for (const Layout& layout : layouts) routes.push_back(decoder.route_of(layout));
   out.faults = for_each_record(records, all_faults, [&](size_t row, Bytes record) {
     size_t layout = row < layout_of.size() ? layout_of[row] : 0;
     if (is_unusual(layouts.at(layout).dialect)) [[unlikely]]
-      return decoder.decode<true>(row, record, layouts[layout], absent[layout]);
-    decoder.decode<false>(row, record, layouts[layout], absent[layout]);
+      return decoder.decode<true>(row, record, layouts[layout], routes[layout]);
+    decoder.decode<false>(row, record, layouts[layout], routes[layout]);
   });
   return out;
 }
