@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 
 FUZZ_CXX ?= clang++
 FUZZ_LIMIT ?= -max_total_time=600
-FUZZ_TARGETS := framing example sequence jpeg tensor csv json tar
+FUZZ_TARGETS := framing example sequence jpeg tensor csv json tar parquet
 
 .PHONY: demo test lint bench fuzz packages gpu
 

@@ -11,6 +11,7 @@
 #include "../native/json_decode.h"
 #include "../native/json_survey.h"
 #include "../native/lines.h"
+#include "../native/parquet_pages.h"
 #include "../native/survey.h"
 #include "../native/tar.h"
 #include "../native/tensor.h"
@@ -279,6 +280,15 @@ void archives(Bytes input) {
   archive(mended, input.back());
 }
 
+// The first two bytes are the options and the number of rows.
+void parquet_pages(Bytes input) {
+  if (input.size() < 2) return;
+  const size_t value_bytes = input[0] & 1 ? 8 : 4, rows = input[1];
+  const parquet::Chunk chunk{2, static_cast<int64_t>(input.size()), rows, (input[0] & 2) != 0};
+  const size_t size = parquet::decode_numbers(input, {chunk}, value_bytes, input[0] & 4).size();
+  require(size == 0 || size == rows * value_bytes, "a column has all its rows or none");
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -295,6 +305,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     tensor(input);
   } else if (target == "tar") {
     archives(input);
+  } else if (target == "parquet") {
+    parquet_pages(input);
   } else if (target == "json") {
     json_rows(input);
   } else {

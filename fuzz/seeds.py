@@ -6,7 +6,18 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import archives
+import pyarrow as pa
+import pyarrow.parquet as pq
 import wire
+
+
+def parquet_pages(**options):
+    table, sink = pa.table({"n": [7] * 20 + list(range(30)) * 2}), pa.BufferOutputStream()
+    pq.write_table(table, sink, **options)
+    data = sink.getvalue()
+    size = pq.read_metadata(pa.BufferReader(data)).row_group(0).column(0).total_compressed_size
+    return bytes([5 if options.get("compression") == "none" else 7, len(table)]) + data.to_pybytes()[4 : 4 + size]
+
 
 EXAMPLE = {"n": -1, "f": 0.5, "ids": list(range(100, 20_000, 999)), "s": [b"ab", b""], "none": None}
 SEEDS = {
@@ -27,6 +38,11 @@ SEEDS = {
         b'\0\x20\x091,"a\\"\n\\\\",b\\"c\n2,"d"e,f\n',
         b'\1\x20\x021;;"a;;b";;c;d\n',
         b'\3\x20\x04  1\t "a b" 2.5 \n \n',
+    ],
+    "parquet": [
+        parquet_pages(),
+        parquet_pages(compression="none", data_page_version="1.0"),
+        parquet_pages(use_dictionary=False, data_page_version="2.0"),
     ],
     "json": [
         b'\0\3{"a":-1.0,"b":[{"c":"\\ud83d\\ude00\\n\xc3\xa9"},null,{"d":[NaN,1e5]}],"b":[]}\r\n\n{"e":{"f":true}}',

@@ -23,6 +23,7 @@
 #include "named_files.h"
 #include "narrowing.h"
 #include "packing.h"
+#include "parquet_pages.h"
 #include "permutation.h"
 #include "resize.h"
 #include "survey.h"
@@ -199,6 +200,20 @@ nb::list make_strings(ByteArray text, Int64Array offsets) {
 
 void bind_values(nb::module_& m) {
   m.def("make_strings", make_strings);
+  using ChunkTuples = std::vector<std::tuple<int64_t, int64_t, size_t, bool>>;
+  m.def("decode_parquet_numbers", [](ByteArray bytes, std::vector<std::tuple<ChunkTuples, size_t, bool>> columns) {
+    std::vector<Buffer<uint8_t>> decoded;
+    without_gil([&] {
+      for (auto& [tuples, value_bytes, optional] : columns) {
+        std::vector<parquet::Chunk> chunks;
+        for (auto& tuple : tuples) chunks.push_back(as<parquet::Chunk>(tuple));
+        decoded.push_back(parquet::decode_numbers(view(bytes), chunks, value_bytes, optional));
+      }
+    });
+    nb::list out;
+    for (auto& values : decoded) out.append(to_numpy_or_none(std::move(values)));
+    return out;
+  });
   m.def("decode_tensors", [](ByteArray text, Int64Array offsets, ByteArray valid,
                              std::tuple<int, size_t, int, size_t> type, size_t most_bytes) {
     return to_python(without_gil(

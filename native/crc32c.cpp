@@ -11,20 +11,26 @@
 namespace feedframe {
 namespace {
 
-// kTables[k][b]: the remainder of byte b followed by k zero bytes.
-constexpr auto kTables = [] {
+// [k][b]: the remainder of byte b followed by k zero bytes.
+template <uint32_t kPolynomial>
+constexpr auto kTablesOf = [] {
   std::array<std::array<uint32_t, 256>, 8> tables{};
   for (uint32_t byte = 0; byte < 256; ++byte) {
     uint32_t crc = byte;
     for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc & 1 ? kPolynomial : 0);
       table[byte] = crc;
     }
   }
   return tables;
 }();
 
-constexpr uint32_t add_byte(uint32_t crc, uint8_t byte) { return (crc >> 8) ^ kTables[0][(crc ^ byte) & 0xff]; }
+constexpr uint32_t kCastagnoli = 0x82f63b78, kZlib = 0xedb88320;
+
+template <uint32_t kPolynomial = kCastagnoli>
+constexpr uint32_t add_byte(uint32_t crc, uint8_t byte) {
+  return (crc >> 8) ^ kTablesOf<kPolynomial>[0][(crc ^ byte) & 0xff];
+}
 
 #if defined(__x86_64__)
 #define FEEDFRAME_CRC_TARGET [[gnu::target("sse4.2")]]
@@ -37,7 +43,7 @@ inline uint64_t add_word(uint64_t crc, uint64_t word) {
   asm(".arch_extension crc\ncrc32cx %w0, %w0, %x1" : "+r"(crc) : "r"(word));
   return crc;
 }
-constexpr auto add_last_byte = add_byte;
+constexpr auto add_last_byte = add_byte<>;
 #ifdef __linux__
 const bool kHasInstruction = getauxval(AT_HWCAP) & HWCAP_CRC32;
 #else
@@ -79,19 +85,24 @@ constexpr auto crc32c_hardware = crc32c_portable;
 constexpr bool kHasInstruction = false;
 #endif
 
-}  // namespace
-
-uint32_t crc32c_portable(Bytes bytes) {
+template <uint32_t kPolynomial>
+uint32_t by_tables(Bytes bytes) {
   uint32_t crc = 0xffffffff;
   size_t i = 0;
   for (; i + 8 <= bytes.size(); i += 8) {
     uint64_t word = load<uint64_t>(&bytes[i]) ^ crc;
     crc = 0;
-    for (int k = 0; k < 8; ++k) crc ^= kTables[7 - k][(word >> (8 * k)) & 0xff];
+    for (int k = 0; k < 8; ++k) crc ^= kTablesOf<kPolynomial>[7 - k][(word >> (8 * k)) & 0xff];
   }
-  for (; i < bytes.size(); ++i) crc = add_byte(crc, bytes[i]);
+  for (; i < bytes.size(); ++i) crc = add_byte<kPolynomial>(crc, bytes[i]);
   return ~crc;
 }
+
+}  // namespace
+
+uint32_t crc32(Bytes bytes) { return by_tables<kZlib>(bytes); }
+
+uint32_t crc32c_portable(Bytes bytes) { return by_tables<kCastagnoli>(bytes); }
 
 uint32_t crc32c(Bytes bytes) { return kHasInstruction ? crc32c_hardware(bytes) : crc32c_portable(bytes); }
 

@@ -8,4 +8,7 @@ namespace feedframe {
 uint32_t crc32c(Bytes bytes);
 uint32_t crc32c_portable(Bytes bytes);
 
+// zlib's, which Parquet's pages have.
+uint32_t crc32(Bytes bytes);
+
 }  // namespace feedframe

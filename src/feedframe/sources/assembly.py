@@ -20,7 +20,8 @@ class _Bundle:
 
     def __init__(self, rows: int, samples: Mapping[str, np.ndarray]) -> None:
         layout = np.dtype([("", each.dtype, each.shape[1:]) for each in samples.values()])
-        self._bytes = column_rows.empty((rows, layout.itemsize), np.uint8)  # pages that none fills cost nothing
+        room = column_rows.empty((rows * layout.itemsize + 64,), np.uint8)  # pages that none fills cost nothing
+        self._bytes = room[-room.ctypes.data % 64 :][: len(room) - 64].reshape(rows, layout.itemsize)  # on a cache line
         records = np.ndarray(rows, layout, self._bytes)
         self.columns = {name: records[field] for name, field in zip(samples, layout.names or ())}
         self.filled: list[int] = []

@@ -13,6 +13,7 @@ from feedframe.columns.rows import ARROW_POOL
 from feedframe.digest import digest
 from feedframe.errors import DataError
 from feedframe.formats.parquet import conventions
+from feedframe.formats.parquet.numbers import as_numbers
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile
 from feedframe.order.cutting import parquet_column_bytes
@@ -76,6 +77,12 @@ class StoredColumns:
         self.untyped = {field.name for field in self.fields if conventions.holds_empty_lists(field.type)}
         stored = reader and _stored_schema(reader)
         self.int96 = {n for n, leaves in self.leaves.items() if stored[leaves[0]].physical_type == "INT96"}
+        self.numbers = {
+            field.name: plain
+            for field in self.fields
+            if self.paths.get(field.name) == (field.name,)
+            and (plain := as_numbers(field, leaf_number := self.leaves[field.name][0], stored[leaf_number]))
+        }
         dtypes = {n: item_of(t).dtype for n, t in self.schema.items() if n in self.paths and isinstance(t, ColumnType)}
         self.text_leaves = [
             self.leaves[name][0] for name, dtype in dtypes.items() if dtype in TEXT and name not in self.decimals

@@ -15,6 +15,7 @@ from feedframe.columns.sizes import fixed_bytes
 from feedframe.errors import BadRows
 from feedframe.formats.parquet import conventions
 from feedframe.formats.parquet.footer import Footer, open_reader, weight_of
+from feedframe.formats.parquet.numbers import place_of, read_numbers
 from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import parquet_blocks
@@ -53,7 +54,10 @@ class ParquetTable(Table):
         for name in wanted.keys() - self._columns.paths.keys():
             yield name, conventions.unstored(self._footer.range_index.get(name), self._partitions.get(name), ranges)
         stamps = [name for name in wanted if name in self._columns.int96]
-        if names := [name for name in wanted if name in self._columns.paths and name not in stamps]:
+        numbers = self._numbers(ranges, wanted, cursors)
+        names = [name for name in wanted if name in self._columns.paths and name not in stamps and name not in numbers]
+        yield from ((name, Piece.of(numbers.pop(name), self.schema[name])) for name in list(numbers))
+        if names:
             passed = 0
             for table in _joined(self._tables(ranges, names, "", cursors)):
                 for name in names:
@@ -67,6 +71,27 @@ class ParquetTable(Table):
             for name in stamps:
                 yield name, _exact_int96(self._piece(coarse, name), self._piece(fine, name), wanted[name])
         self._file.read(0, 1 if isinstance(self._file, LocalFile) else 0)  # raises if it has changed
+
+    def _numbers(self, ranges: list[range], wanted: Schema, cursors: Cursors) -> dict[str, np.ndarray]:
+        """The columns that need no pyarrow. That takes whole row groups of a local file."""
+        columns = {name: plain for name in wanted if (plain := self._columns.numbers.get(name))}
+        firsts = offsets_of(self._footer.group_rows)
+        groups = (firsts.searchsorted([rows.start for rows in ranges], "right") - 1).tolist()
+        whole = all(len(rows) == self._footer.group_rows[group] for rows, group in zip(ranges, groups))
+        if not (columns and whole and isinstance(self._file, LocalFile)):
+            return {}
+        metadata = self._metadata(cursors)
+        return read_numbers(self._file, [metadata.row_group(group) for group in groups], columns)
+
+    def _metadata(self, cursors: Cursors) -> Any:
+        if (metadata := cursors.metadata.take(id(self))) is None:
+            metadata = self._open(None, "")[0].metadata
+        self._keep(metadata, cursors)
+        return metadata
+
+    def _keep(self, metadata: Any, cursors: Cursors) -> None:
+        nbytes = _CHUNK_FOOTER_BYTES * metadata.num_columns * (len(self._footer.group_rows) + 1)
+        cursors.metadata.keep(id(self), metadata, nbytes)
 
     def _piece(self, table: Any, name: str) -> Piece:
         path = self._columns.paths[name]
@@ -86,8 +111,7 @@ class ParquetTable(Table):
         absent = [name for name in names if name in self._footer.absent_tensors]
         group_rows, firsts = self._footer.group_rows, offsets_of(self._footer.group_rows)
         reader, handle = self._open(cursors.metadata.take(id(self)), unit)
-        metadata = reader.metadata
-        cursors.metadata.keep(id(self), metadata, _CHUNK_FOOTER_BYTES * metadata.num_columns * (len(group_rows) + 1))
+        self._keep(metadata := reader.metadata, cursors)
         for rows in merged(ranges):
             for group in range(np.searchsorted(firsts, rows.start, "right") - 1, np.searchsorted(firsts, rows.stop)):
                 part = range(max(rows.start - firsts[group], 0), min(rows.stop, firsts[group + 1]) - firsts[group])
@@ -168,9 +192,7 @@ class _Cursor:
 
 def _prefetch(handle: Any, group: Any, leaves: list[int]) -> None:
     if isinstance(handle, FileObject):
-        chunks = [group.column(leaf) for leaf in leaves]
-        starts = [min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset))) for chunk in chunks]
-        handle.prefetch([range(start, start + chunk.total_compressed_size) for start, chunk in zip(starts, chunks)])
+        handle.prefetch([place_of(group.column(leaf)) for leaf in leaves])
 
 
 def _exact_int96(micro: Piece, nano: Piece, wanted: ColumnType) -> Piece:
