@@ -117,7 +117,7 @@ def test_a_lock_that_is_never_released_or_cannot_be_taken(cache_folder, monkeypa
         assert cache.try_cached("index-a", bytes) is None
         return cache.cached("index-a", lambda: b"second")
 
-    monkeypatch.setattr(cache, "_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(cache.store(), "wait_seconds", 0.1)
     assert cache.cached("index-a", build) == b"second"
     monkeypatch.setattr(fcntl, "flock", refuse)
     assert cache.try_cached("index-b", lambda: cache.try_cached("index-b", lambda: b"own")) == b"own"

@@ -176,3 +176,49 @@ def test_other_formats_and_derived_frames_run_on_the_executors(spark, tmp_path):
         (folder := tmp_path / name).mkdir()
         assert [row.id for row in SOURCES[name](folder)(folder).to_spark(spark).collect()] == list(range(ROWS))
     assert spark.read.format("tfrecord").load(f"{folder}/part-{{0..6}}").count() == ROWS
+
+
+def test_a_joined_frame_runs_on_the_executors(spark, tmp_path):
+    ff.from_arrays({"id": np.arange(300), "user": np.arange(300) % 7}).write_parquet(tmp_path / "events", shards=3)
+    users = ff.from_arrays({"user": [5, 1, 3], "name": ["e", "a", "c"]})
+    events, theirs = ff.read_parquet(tmp_path / "events"), spark.read.parquet(str(tmp_path / "events"))
+    for how in ("left", "inner", "anti"):
+        expected = theirs.join(spark.createDataFrame(users.to_arrow()), "user", how).orderBy("id").toArrow()
+        assert events.join(users, "user", how=how).to_spark(spark).toArrow().to_pylist() == expected.to_pylist()
+
+
+def test_after_prepare_a_loader_scans_nothing(spark, tmp_path, cache_folder, monkeypatch):
+    import feedframe.spark
+    from feedframe.sources.records import RecordSource
+
+    def frames():
+        rows = ff.read_tfrecord(tmp_path / "data", schema={"id": "int64", "ids": ff.Ragged("int64"), "pad": "bytes"})
+        odd, items = rows.filter(ff.col("id") % 2 == 1).select("id"), rows.explode("ids").select("id")
+        return items.filter(ff.col("id") < 5000), ff.mix([odd, items], [1, 1])
+
+    columns = {"id": np.arange(6000), "ids": np.ones((6000, 2), int), "pad": [bytes(200)] * 6000}
+    ff.from_arrays(columns).write_tfrecord(tmp_path / "data", shards=3)
+    for name in ("_index_file", "stream"):  # in this process only
+        monkeypatch.setattr(RecordSource, name, None)
+    monkeypatch.setattr("feedframe.execute.sweeps.consecutive", None)
+    for each, buffer in zip(frames(), ("8MiB", "1MiB")):
+        feedframe.spark.prepare(each, spark, buffer=buffer)
+    frame, mixture = frames()
+    ids = [b["id"] for rank in range(2) for b in frame.batches(500, shuffle=True, shard=(rank, 2), buffer="8MiB")]
+    assert sorted(np.concatenate(ids)) == sorted([*range(5000)] * 2)
+    assert sum(len(b["id"]) for b in mixture.batches(500, shuffle=True, shard=(0, 2), buffer="1MiB")) == 7500
+
+
+def test_prepare_fails_where_it_would_keep_nothing(spark, tmp_path, monkeypatch):
+    from feedframe.spark import prepare
+
+    (tmp_path / "a.csv").write_text("n\n1\n")
+    frame = ff.read_csv(tmp_path / "a.csv")
+    with pytest.raises(ff.SchemaError, match="cannot be cached"):
+        prepare(ff.concat([frame, frame.filter(ff.apply(np.isfinite, "n", type="bool"))]), spark)
+    monkeypatch.setenv("FEEDFRAME_CACHE", str(tmp_path / "a.csv" / "cache"))
+    with pytest.raises(ff.DataError, match="cannot be written"):
+        prepare(frame, spark)
+    monkeypatch.setenv("FEEDFRAME_CACHE", "memory://only-the-driver")
+    with pytest.raises(Exception, match="An executor does not see"):
+        prepare(frame, spark)

@@ -21,6 +21,7 @@ from feedframe.columns import arrow
 from feedframe.errors import SchemaError
 from feedframe.execute.partitions import partitions
 from feedframe.extras import require
+from feedframe.feed.warming import prepare
 from feedframe.formats.arrays import from_arrow
 from feedframe.formats.tfrecord import read_tfrecord
 from feedframe.frame import Frame
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 else:
     datasource = require("pyspark.sql.datasource", "spark")
 
-__all__ = ["register"]
+__all__ = ["prepare", "register"]
 
 _RECORDS: dict[str, Record] = {"example": "example", "sequenceexample": "sequence_example", "bytearray": "bytes"}
 

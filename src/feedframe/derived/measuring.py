@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 from isal import isal_zlib
 
-from feedframe import cache
 from feedframe.derived.inner import Measurable, computed
-from feedframe.digest import digest
 from feedframe.execute.program import Window
+from feedframe.execute.sweeps import Sweep
 from feedframe.execute.windows import WindowReader
-from feedframe.sources.reads import consecutive, growing, read_tasks
+from feedframe.order.blocks import DEFAULT_BLOCK_SIZE
 from feedframe.workers import Workers
 
-_PARTITION_BYTES = 32 << 20
 _PIECE_BYTES = 1 << 20
+_MOST_HELD_BYTES = 16 << 20  # of entries, which take a byte or two for each row
 
 Measured = tuple[np.ndarray, np.ndarray]  # the stored numbers of some rows, and their measures
 
@@ -30,39 +31,46 @@ class Measuring:
     def from_the_front(self) -> Iterator[Measured]:
         """It reads little more than is taken."""
         for window in self._reader.stream(self._window_bytes):
-            yield from self._measured([window], self._note)
+            yield from self._measured(self._reader, [window], self._note)
 
     def _note(self, fault: Callable[[], str]) -> None:
         self.first_fault = self.first_fault or fault()
 
-    def _measured(self, windows: Iterable[Window], note: Callable[[Callable[[], str]], None]) -> Iterator[Measured]:
-        picks = ((window, self._reader.positions(window)) for window in windows)
-        for chunk in computed(self._reader, self._source, picks, self._workers):
+    def _measured(
+        self, reader: WindowReader, windows: Iterable[Window], note: Callable[[Callable[[], str]], None]
+    ) -> Iterator[Measured]:
+        picks = ((window, reader.positions(window)) for window in windows)
+        for chunk in computed(reader, self._source, picks, self._workers):
             if chunk.first_fault:
                 note(chunk.first_fault)
             yield chunk.numbers, chunk.measures
 
     def through_the_cache(self, key: str) -> Iterator[Measured]:
-        table = self._reader.table
-        parts = read_tasks(table, np.arange(len(table)), _PARTITION_BYTES)
-        names = [f"lengths-{digest(key, table.first_rows[[part.start, part.stop]])}" for part in parts]
-        helped = 0
-        for number, (name, part) in enumerate(zip(names, parts)):
-            while (entry := cache.try_cached(name, partial(self._entry, part))) is None:
-                if (helped := max(helped, number) + 1) >= len(parts):
-                    entry = cache.cached(name, partial(self._entry, part), self._workers.check_open)
-                    break
-                cache.try_cached(names[helped], partial(self._entry, parts[helped]))  # while another has this one
-            yield from self._unpacked(entry)
+        prepared, workers = self._reader.prepared, self._workers
+        new_reader = partial(WindowReader, prepared, self._source.deciding, DEFAULT_BLOCK_SIZE, workers)
+        sweep, lock = Sweep(self._reader.table, new_reader, workers), threading.Lock()
+        places: dict[int, tuple[int, int]] = {}
+        # Entries come in any order, and there may be more of them than fit in memory.
+        with tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES) as held:
 
-    def _entry(self, part: slice) -> bytes:
+            def take(partition: int, entry: bytes) -> None:
+                with lock:
+                    places[partition] = held.tell(), held.write(entry)
+
+            sweep.run("Measuring", f"lengths-{key}", self._window_bytes, partial(self._entry, sweep.at_once), take)
+            for _, (start, size) in sorted(places.items()):
+                held.seek(start)
+                yield from self._unpacked(held.read(size))
+
+    def _entry(self, at_once: int, reader: WindowReader, windows: Iterator[Window]) -> bytes:
         """The first fault, a zero byte, and the deflated pairs of a step in stored numbers and a measure."""
-        reader, faults = self._reader, list[Callable[[], str]]()
-        windows = map(reader.load, consecutive(reader.table, part.start, part.stop, growing(self._window_bytes)))
+        faults: list[Callable[[], str]] = []
         deflater, pieces, last = isal_zlib.compressobj(), [], 0
-        for numbers, measures in self._measured(windows, lambda fault: None if faults else faults.append(fault)):
-            pairs, last = np.stack([np.diff(numbers, prepend=last), measures], 1), numbers[-1]
-            pieces.append(deflater.compress(pairs.astype("<i8", copy=False)))
+        # Other partitions keep the threads busy, and working ahead in each would hold many windows.
+        for group in [windows] if at_once == 1 else ([window] for window in windows):
+            for numbers, measures in self._measured(reader, group, lambda one: None if faults else faults.append(one)):
+                pairs, last = np.stack([np.diff(numbers, prepend=last), measures], 1), numbers[-1]
+                pieces.append(deflater.compress(pairs.astype("<i8", copy=False)))
         fault = faults[0]().replace("\0", " ").encode(errors="replace") if faults else b""
         return b"".join([fault, b"\0", *pieces, deflater.flush()])
 

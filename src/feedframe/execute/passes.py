@@ -25,9 +25,9 @@ from feedframe.workers import Workers
 T = TypeVar("T")
 
 
-def count(plan: Plan, workers: Workers, block_size: int = DEFAULT_BLOCK_SIZE) -> int:
-    prepared = prepare(plan, workers, counted=True)
-    reader = WindowReader(prepared, [], block_size, workers)
+def count(plan: Plan, workers: Workers, block_size: int | None = None) -> int:
+    prepared = prepare(plan, workers, counted=True, size=block_size)
+    reader = WindowReader(prepared, [], block_size or DEFAULT_BLOCK_SIZE, workers)
     if prepared.stop is not None:  # the rest of the data need not be indexed
         with workers.clock.counting():
             return sum(len(reader.positions(window)) for window in reader.stream(STREAM_BYTES))

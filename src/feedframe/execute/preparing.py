@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +15,9 @@ from feedframe import cache
 from feedframe.columns.rows import reusing_memory
 from feedframe.digest import digest
 from feedframe.execute.prepared import Prepared
+from feedframe.execute.program import Window
 from feedframe.execute.selection import Selection, SelectionBuilder, empty_bitmap, mark
+from feedframe.execute.sweeps import Sweep
 from feedframe.execute.windows import WindowReader
 from feedframe.order.blocks import DEFAULT_BLOCK_SIZE, BlockTable
 from feedframe.plan import Plan
@@ -33,10 +37,11 @@ _STOPS: WeakKeyDictionary[Step, int] = WeakKeyDictionary()
 _SELECTIONS: WeakKeyDictionary[Step, _Found] = WeakKeyDictionary()
 
 
-def prepare(plan: Plan, workers: Workers, *, counted: bool = False) -> Prepared:
+def prepare(plan: Plan, workers: Workers, *, counted: bool = False, size: int | None = None) -> Prepared:
     """Runs only the passes that the steps need; with `counted`, also the one that `Prepared.selection` does.
 
-    Limits come first, so that the other passes end where they do.
+    Limits come first, so that the other passes end where they do. `size` is that of the blocks that will be read, if
+    any: the passes use the same index, and find the same with any.
     """
     prepared = Prepared(replace(plan, source=plan.source.prepare(workers)))
     for number, step in enumerate(plan.steps):
@@ -46,15 +51,15 @@ def prepare(plan: Plan, workers: Workers, *, counted: bool = False) -> Prepared:
             prepared = replace(prepared, stops={**prepared.stops, number: _STOPS[step]})
     if prepared.stop is not None:
         prepared = replace(prepared, plan=replace(plan, source=prepared.plan.source.until(prepared.stop)))
-    prepared = _counting(prepared, len(plan.steps), workers)
-    return _selecting(prepared, plan.last_filter, workers) if counted else prepared
+    prepared = _counting(prepared, len(plan.steps), workers, size)
+    return _selecting(prepared, plan.last_filter, workers, size) if counted else prepared
 
 
 def _reach(prepared: Prepared) -> float:
     return math.inf if prepared.stop is None else prepared.stop
 
 
-def _counting(prepared: Prepared, steps: int, workers: Workers) -> Prepared:
+def _counting(prepared: Prepared, steps: int, workers: Workers, size: int | None = None) -> Prepared:
     """With what is known already, and what those of the first `steps` that count rows need."""
     plan = prepared.plan
     found = {number: _SELECTIONS[step] for number, step in enumerate(plan.steps) if step in _SELECTIONS}
@@ -62,7 +67,7 @@ def _counting(prepared: Prepared, steps: int, workers: Workers) -> Prepared:
     prepared = replace(prepared, selections=known)
     for number, step in enumerate(plan.steps[:steps]):
         if step.counts_rows:
-            prepared = _selecting(prepared, plan.upto(number).last_filter, workers)
+            prepared = _selecting(prepared, plan.upto(number).last_filter, workers, size)
     return prepared
 
 
@@ -81,6 +86,47 @@ def _sift(prepared: Prepared, workers: Workers, most_kept: float = math.inf) -> 
             if enough:
                 break
     return builder.finish(), stop
+
+
+def _sift_windows(reader: WindowReader, windows: Iterator[Window]) -> bytes:
+    builder = SelectionBuilder()
+    for window in windows:
+        mask = np.zeros(len(window.numbers), bool)
+        mask[reader.positions(window)] = True
+        builder.add(mask)
+        del window
+    return builder.finish()
+
+
+def _sift_partitions(prepared: Prepared, key: str | None, size: int, workers: Workers) -> bytes:
+    sweep = Sweep(prepared.block_table(size, workers), partial(WindowReader, prepared, [], size, workers), workers)
+    bitmaps: dict[int, bytes] = {}
+
+    def build() -> bytes:
+        builder = SelectionBuilder()
+        with reusing_memory(STREAM_BYTES), workers.clock.counting():
+            sweep.run("Filtering", key if is_cut else None, STREAM_BYTES, _sift_windows, bitmaps.__setitem__)
+        for partition, rows in enumerate(sweep.rows):
+            builder.extend(bitmaps.pop(partition), len(rows))
+        return builder.finish()
+
+    if not (is_cut := len(sweep.rows) > 1):
+        return cache.cached(key, build, workers.check_open) if key else build()
+    bitmap = build()
+    if key:  # whole too, for one request and any size of block
+        cache.try_cached(key, lambda: bitmap)
+    return bitmap
+
+
+def _bitmap(prepared: Prepared, size: int | None, workers: Workers) -> bytes:
+    def from_the_front() -> bytes:
+        return _sift(prepared, workers)[0]
+
+    key = (plan_key := prepared.plan.cache_key()) and f"filter-{digest(plan_key, prepared.stop)}"
+    # Partitions need the index. That is wasted past a limit, and on a single file that is only being counted.
+    if prepared.stop is not None or len(prepared.plan.source.traits.files) < (1 if size else 2):
+        return cache.cached(key, from_the_front, workers.check_open) if key else from_the_front()
+    return (key and cache.look_up(key)) or _sift_partitions(prepared, key, size or DEFAULT_BLOCK_SIZE, workers)
 
 
 def _stop_after(prepared: Prepared, rows: int, workers: Workers) -> int:
@@ -117,16 +163,10 @@ class Verdicts:
             _remember(self._step, _Found(Selection(self._bitmap.tobytes()), self._stop))
 
 
-def _selecting(prepared: Prepared, number: int | None, workers: Workers) -> Prepared:
+def _selecting(prepared: Prepared, number: int | None, workers: Workers, size: int | None) -> Prepared:
     """With the rows that are left after that step, as far as the whole plan reads."""
     if number is None or number in prepared.selections:
         return prepared
     head = replace(prepared.upto(number + 1), stops=prepared.stops)
-
-    def build() -> bytes:
-        return _sift(head, workers)[0]
-
-    key = head.plan.cache_key()
-    bitmap = cache.cached(f"filter-{digest(key, head.stop)}", build, workers.check_open) if key else build()
-    _remember(head.plan.steps[-1], found := _Found(Selection(bitmap), _reach(head)))
+    _remember(head.plan.steps[-1], found := _Found(Selection(_bitmap(head, size, workers)), _reach(head)))
     return replace(prepared, selections={**prepared.selections, number: found.selection})

@@ -69,6 +69,12 @@ class SelectionBuilder:
         self._bitmap += np.packbits(mask[:whole], bitorder="little").tobytes()
         self._spare = mask[whole:]
 
+    def extend(self, bitmap: bytes, rows: int) -> None:
+        """By the first rows of what another has built."""
+        for start in range(0, rows, 8 * _SLICE):
+            piece = np.frombuffer(bitmap, np.uint8)[start // 8 :][:_SLICE]
+            self.add(np.unpackbits(piece, bitorder="little")[: rows - start].view(bool))
+
     def finish(self) -> bytes:
         """Padded to whole lines, past the last row."""
         self.add(np.zeros(_LINE_BITS - (8 * len(self._bitmap) + len(self._spare)) % _LINE_BITS, bool))

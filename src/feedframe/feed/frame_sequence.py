@@ -87,7 +87,7 @@ class FrameSequence(RowSequence):
     ) -> None:
         self._settings, self._cautions = settings, Cautions(settings.buffer, warn)
         self._window_bytes, size = window_bytes(settings.buffer), block_size(settings.buffer)
-        prepared = prepare(plan, workers, counted=counted)
+        prepared = prepare(plan, workers, counted=counted, size=size)
         self._reader = WindowReader(prepared, list(plan.schema), size, workers)
         self.program, self.rows = self._reader.program, None
         self._kept_before: np.ndarray | None = None  # (blocks + 1,): how many of the plan's rows lie before each

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedframe import cache
+from feedframe.cache.sharing import share
 from feedframe.columns.parts import offsets_of
 from feedframe.io.files import File, LocalFile, any_remote, identify_files
 from feedframe.io.streams import Stream
@@ -63,43 +63,36 @@ def build_index(
     workers: Workers,
 ) -> Index:
     """`scan(file, report)` indexes one file, and reports its stream after each read. `size` is a block's."""
-    decoders = Decoders(size)
+    decoders, reported = Decoders(size), [0] * len(files)
+    indexes: list[Any] = [None] * len(files)
 
-    def index_file(number: int, wait: bool) -> FileIndex | None:
-        file, reported = files[number], 0
+    def key_of(number: int, file: File) -> str | None:
+        is_small = isinstance(file, LocalFile) and file.size < _LEAST_CACHED_BYTES
+        return None if is_small or not (key := identify_files([file], options_of(number))) else f"index-{key}"
 
-        def report(position: int) -> None:
-            nonlocal reported
-            bar.advance(position - reported)
-            reported = position
+    def report(number: int, position: int) -> None:
+        bar.advance(position - reported[number])
+        reported[number] = position
 
-        def build() -> bytes:
-            streams = set()
+    def build(number: int) -> bytes:
+        streams = set()
 
-            def follow(stream: Stream) -> None:
-                streams.add(stream)
-                report(stream.stored_position)
-                watch(stream)
+        def follow(stream: Stream) -> None:
+            streams.add(stream)
+            report(number, stream.stored_position)
+            watch(stream)
 
-            with decoders.watching(file) as watch:
-                index = scan(number, follow)
-                return index._replace(history=streams.pop().history if streams else 0).to_bytes()
+        with workers.clock.timing("index"), decoders.watching(files[number]) as watch:
+            index = scan(number, follow)
+            return index._replace(history=streams.pop().history if streams else 0).to_bytes()
 
-        small = isinstance(file, LocalFile) and file.size < _LEAST_CACHED_BYTES
-        if small or (key := identify_files([file], options_of(number))) is None:
-            payload: bytes | None = build()
-        elif wait:
-            payload = cache.cached(f"index-{key}", build, workers.check_open)
-        elif (payload := cache.try_cached(f"index-{key}", build)) is None:
-            return None
-        report(file.size)
-        return FileIndex.from_bytes(payload or b"")
+    def take(number: int, payload: bytes) -> None:
+        report(number, files[number].size)
+        indexes[number] = FileIndex.from_bytes(payload)
 
     total = sum(file.size for file in files)
     with Progress("Indexing", total, "bytes") as bar, workers.for_io(remote=any_remote(files)) as readers:
-        # Files that another process is scanning are passed over at first, so that the processes share the work.
-        first_try = readers.map(lambda number: index_file(number, False), range(len(files)), "index")
-        indexes: list[Any] = [found or index_file(number, True) for number, found in enumerate(first_try)]
+        share([key_of(number, file) for number, file in enumerate(files)], build, take, readers.threads, workers)
     continues = [(np.arange(len(index.rows)) > 0) & (not index.enterable) for index in indexes]
     for file, index in zip(files, indexes):
         decoders.check(file, index.history, index.history)
