@@ -1,7 +1,7 @@
 """A cache behind a URL, where there are no locks.
 
-A claim is a small object, created only if there is none, whose content its owner keeps changing. One that stays the same
-for some time is abandoned; each process sees that by its own clock. Its successor is named after that last content, so
+A claim is a small object, created only if there is none, whose content its owner keeps changing. One that stays as it
+is for a time is abandoned; each process sees that by its own clock. Its successor is named after that last content, so
 of all who see it, again one wins. A claim that is lost or won twice costs only work, since both write the same entry.
 """
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class _Entry(NamedTuple):
     def unpack(self, payload: bytes) -> list[bytes]:
         ends = np.frombuffer(payload, "<i8", len(self.parts) - 1)
         bounds = [ends.nbytes, *(ends.nbytes + ends).tolist(), len(payload)]
-        return [payload[start:end] for start, end in zip(bounds, bounds[1:])]
+        return [payload[start:end] for start, end in pairwise(bounds)]
 
 
 def _entries(keys: Sequence[str | None]) -> list[_Entry]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -52,16 +52,18 @@ class WindowReader:
         ]
         programs = (self.program, *(sieve.program for sieve in self._sieves))
         self._inputs = list({name: None for program in programs for name in program.inputs})
+        self._table: BlockTable | None = None
+        self._load: Load | None = None
 
-    @cached_property
+    @property
     def table(self) -> BlockTable:
-        return self.prepared.block_table(self._block_size, self._workers)
-
-    @cached_property
-    def _load(self) -> Load:
-        return self.prepared.plan.source.reader(self._block_size, self._inputs, self._workers)
+        # Python 3.11's cached_property has one lock for all readers, and finding a table may wait for others' threads.
+        if self._table is None:
+            self._table = self.prepared.block_table(self._block_size, self._workers)
+        return self._table
 
     def load(self, blocks: np.ndarray) -> Window:
+        self._load = self._load or self.prepared.plan.source.reader(self._block_size, self._inputs, self._workers)
         return Window(self._load(blocks), RowNumbers.of(self.table, blocks))
 
     def stream(self, most_bytes: int) -> Iterator[Window]:
