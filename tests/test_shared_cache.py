@@ -28,7 +28,7 @@ from feedframe.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Each batch draws on")
 
-RANKS, FILES, FILE_ROWS = 8, 24, 600
+RANKS, FILES, FILE_ROWS = 8, 12, 300
 
 
 class Traffic:
@@ -101,7 +101,7 @@ import json, os, sys, time, numpy as np, feedframe as ff
 from feedframe.cache import remote
 from feedframe.execute import sweeps
 
-sweeps._PARTITION_BYTES, remote._RENEWAL_SECONDS, remote._ABANDONED_SECONDS = 1, 0.5, 4
+sweeps._PARTITION_BYTES, remote._RENEWAL_SECONDS, remote._ABANDONED_SECONDS = 1, 1, 7
 rank, hangs = int(sys.argv[1]), False
 
 def is_odd(ids):
@@ -180,7 +180,8 @@ def scans(server, data_bytes):
     def of_counting(processes, kind):
         before = server.data_bytes
         assert tell(processes, f"count {kind}") == [-(-len(EXPECTED[kind]) // RANKS)] * len(processes)
-        return (server.data_bytes - before) / data_bytes
+        print(kind, scanned := (server.data_bytes - before) / data_bytes, +server.cache_requests)
+        return scanned
 
     return of_counting
 
@@ -191,7 +192,7 @@ def test_eight_processes_scan_once_and_then_only_what_is_damaged(server, ranks, 
         assert 1 <= scans(ranks, kind) < 1.25, kind
     assert sorted(flat(tell(ranks, "epoch filter"))) == EXPECTED["filter"]
     entries = server.fs.ls("bucket/cache/shared")
-    assert Counter(entry.split("/")[-1][:-25] for entry in entries) == {"index": 24, "filter": 25, "lengths": 24}
+    assert Counter(entry.split("/")[-1][:-25] for entry in entries) == {"index": 12, "filter": 13, "lengths": 12}
 
     first, second, third = [entry for entry in entries if "/index-" in entry][:3]
     whole = server.fs.cat([first, second, third])

@@ -105,7 +105,7 @@ def _sift_partitions(prepared: Prepared, key: str | None, size: int, workers: Wo
     def build() -> bytes:
         builder = SelectionBuilder()
         with reusing_memory(STREAM_BYTES), workers.clock.counting():
-            sweep.run("Filtering", key if is_cut else None, STREAM_BYTES, _sift_windows, bitmaps.__setitem__)
+            sweep.run("Filtering", key if is_cut else None, STREAM_BYTES // 2, _sift_windows, bitmaps.__setitem__)
         for partition, rows in enumerate(sweep.rows):
             builder.extend(bitmaps.pop(partition), len(rows))
         return builder.finish()
