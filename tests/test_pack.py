@@ -15,7 +15,7 @@ from scripts import run_code
 from wire import write_examples
 
 import feedframe as ff
-from feedframe.derived import measuring
+from feedframe.execute import sweeps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Each batch draws on")
 
@@ -50,7 +50,7 @@ def in_any_order(rows):
 @pytest.mark.parametrize("seed", range(48))
 def test_random_packings_match_the_oracle_however_they_are_read(tmp_path, seed, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr(measuring, "_PARTITION_BYTES", 1)
+    monkeypatch.setattr(sweeps, "_PARTITION_BYTES", 1)
     length, split, separator = rng.choice([2, 7, 16, 50]), seed % 4 > 0, rng.choice([None, 1])
     longest = rng.choice([3, length, 12 * length]) if split else length - (separator is not None)
     documents = documents_of([rng.randint(0, longest) for _ in range(rng.choice([1, 30, 3000 // longest + 500]))])

@@ -180,8 +180,7 @@ def scans(server, data_bytes):
     def of_counting(processes, kind):
         before = server.data_bytes
         assert tell(processes, f"count {kind}") == [-(-len(EXPECTED[kind]) // RANKS)] * len(processes)
-        print(kind, scanned := (server.data_bytes - before) / data_bytes, +server.cache_requests)
-        return scanned
+        return (server.data_bytes - before) / data_bytes
 
     return of_counting
 
