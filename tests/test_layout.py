@@ -8,8 +8,8 @@ from scripts import run_code
 import feedframe as ff
 
 LAYERS = """_native errors arguments extras limits digest lru progress cores workers schema columns display order
-io cache expr sources plan execute derived summary preview outputs writers saved serving feed frame formats fit pivots spark
-dna cli __init__ __main__""".split()
+io cache expr sources plan execute derived summary preview outputs writers saved serving feed frame formats fit pivots
+spark dna cli __init__ __main__""".split()
 
 
 def test_imports_point_one_way():
