@@ -48,7 +48,7 @@ class Measuring:
     def through_the_cache(self, key: str) -> Iterator[Measured]:
         prepared, workers = self._reader.prepared, self._workers
         new_reader = partial(WindowReader, prepared, self._source.deciding, DEFAULT_BLOCK_SIZE, workers)
-        sweep, lock = Sweep(self._reader.table, new_reader, workers), threading.Lock()
+        sweep, lock = Sweep(self._reader.table, new_reader, self._window_bytes, workers), threading.Lock()
         places: dict[int, tuple[int, int]] = {}
         # Entries come in any order, and there may be more of them than fit in memory.
         with tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES) as held:
@@ -57,7 +57,7 @@ class Measuring:
                 with lock:
                     places[partition] = held.tell(), held.write(entry)
 
-            sweep.run("Measuring", f"lengths-{key}", self._window_bytes, partial(self._entry, sweep.at_once), take)
+            sweep.run("Measuring", f"lengths-{key}", partial(self._entry, sweep.at_once), take)
             for _, (start, size) in sorted(places.items()):
                 held.seek(start)
                 yield from self._unpacked(held.read(size))

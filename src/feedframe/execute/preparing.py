@@ -99,13 +99,14 @@ def _sift_windows(reader: WindowReader, windows: Iterator[Window]) -> bytes:
 
 
 def _sift_partitions(prepared: Prepared, key: str | None, size: int, workers: Workers) -> bytes:
-    sweep = Sweep(prepared.block_table(size, workers), partial(WindowReader, prepared, [], size, workers), workers)
+    new_reader = partial(WindowReader, prepared, [], size, workers)
+    sweep = Sweep(prepared.block_table(size, workers), new_reader, STREAM_BYTES // 2, workers)
     bitmaps: dict[int, bytes] = {}
 
     def build() -> bytes:
         builder = SelectionBuilder()
         with reusing_memory(STREAM_BYTES), workers.clock.counting():
-            sweep.run("Filtering", key if is_cut else None, STREAM_BYTES // 2, _sift_windows, bitmaps.__setitem__)
+            sweep.run("Filtering", key if is_cut else None, _sift_windows, bitmaps.__setitem__)
         for partition, rows in enumerate(sweep.rows):
             builder.extend(bitmaps.pop(partition), len(rows))
         return builder.finish()

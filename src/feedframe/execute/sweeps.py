@@ -22,22 +22,26 @@ _PARTITION_BYTES = 32 << 20
 class Sweep:
     """A plain file may be cut anywhere, and a run stays whole. The partitions depend on the table alone."""
 
-    def __init__(self, table: BlockTable, new_reader: Callable[[], WindowReader], workers: Workers) -> None:
-        self._table, self._new_reader, self._workers = table, new_reader, workers
+    def __init__(
+        self, table: BlockTable, new_reader: Callable[[], WindowReader], window_bytes: int, workers: Workers
+    ) -> None:
+        """`window_bytes` is for all the partitions that are under way."""
+        self._table, self._new_reader, self._window_bytes, self._workers = table, new_reader, window_bytes, workers
         self._blocks = read_tasks(table, np.arange(len(table)), _PARTITION_BYTES)
         self.rows: Sequence[range] = [range(*table.first_rows[[part.start, part.stop]]) for part in self._blocks]
-        most = table.lanes if table.continues.any() else workers.threads  # each run that is open has a decoder
-        self.at_once = max(1, min(workers.threads, most, len(self.rows)))
+        # Each holds a block at least, and in a run a decoder.
+        fitting = window_bytes // int(table.weights().max(initial=1))
+        lanes = table.lanes if table.continues.any() else fitting
+        self.at_once = max(1, min(workers.threads, len(self.rows), fitting, lanes))
 
     def run(
         self,
         title: str,
         key: str | None,
-        window_bytes: int,
         find: Callable[[WindowReader, Iterator[Window]], bytes],
         take: Callable[[int, bytes], None],
     ) -> None:
-        """take(partition, find(reader, its windows)), in any order. All the windows together have `window_bytes`."""
+        """take(partition, find(reader, its windows)), in any order."""
         idle: list[WindowReader] = []
         reported = [0] * len(self.rows)
 
@@ -46,7 +50,7 @@ class Sweep:
             reported[partition] = rows
 
         def windows(reader: WindowReader, partition: int) -> Iterator[Window]:
-            part, sizes = self._blocks[partition], itertools.repeat(window_bytes // self.at_once)
+            part, sizes = self._blocks[partition], itertools.repeat(self._window_bytes // self.at_once)
             for blocks in consecutive(self._table, part.start, part.stop, sizes):
                 self._workers.check_open()
                 yield reader.load(blocks)
