@@ -46,8 +46,8 @@ class Traffic:
             return [b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"]
         with self._lock:  # S3's conditional writes are atomic, and moto's are so only one at a time
             body = b"".join(self._application(environ, start))
-            self.data_bytes += len(body) * (method == "GET" and path.startswith("/bucket/data/"))
-            self.cache_requests[method] += path.startswith("/bucket/cache")
+            self.data_bytes += len(body) * (method == "GET" and path.startswith("/cluster/data/"))
+            self.cache_requests[method] += path.startswith("/cluster/cache")
         return [body]
 
 
@@ -63,7 +63,7 @@ def server():
     threading.Thread(target=listening.serve_forever, args=[0.01]).start()
     traffic.options = {"key": "dummy", "secret": "dummy", "endpoint_url": f"http://127.0.0.1:{listening.port}"}
     traffic.fs = s3fs.S3FileSystem(**traffic.options, use_listings_cache=False)
-    traffic.fs.mkdir("bucket")
+    traffic.fs.mkdir("cluster")  # all of a process's moto servers have the same buckets
     yield traffic
     listening.shutdown()
 
@@ -74,7 +74,7 @@ def s3(server, tmp_path, monkeypatch):
     import fsspec
 
     monkeypatch.setitem(fsspec.config.conf, "s3", server.options)
-    monkeypatch.setenv("FEEDFRAME_CACHE", f"s3://bucket/cache/{tmp_path.name}")
+    monkeypatch.setenv("FEEDFRAME_CACHE", f"s3://cluster/cache/{tmp_path.name}")
     server.refused = ()
     server.cache_requests.clear()
     return server
@@ -90,7 +90,7 @@ def data_bytes(server):
     for file in range(FILES):
         numbers = range(file * FILE_ROWS, (file + 1) * FILE_ROWS)
         lines = [json.dumps({"id": n, "ids": document(n), "noise": random.bytes(200).hex()}) for n in numbers]
-        files[f"bucket/data/{file:02}.jsonl.gz"] = gzip.compress("\n".join(lines).encode(), 1)
+        files[f"cluster/data/{file:02}.jsonl.gz"] = gzip.compress("\n".join(lines).encode(), 1)
     server.fs.pipe(files)
     return sum(map(len, files.values()))
 
@@ -112,8 +112,8 @@ def is_odd(ids):
 
 def make(name):
     global loader
-    os.environ["FEEDFRAME_CACHE"] = f"s3://bucket/cache/{name}"
-    rows = ff.read_json("s3://bucket/data", schema={"id": "int64", "ids": ff.Ragged("int64")})
+    os.environ["FEEDFRAME_CACHE"] = f"s3://cluster/cache/{name}"
+    rows = ff.read_json("s3://cluster/data", schema={"id": "int64", "ids": ff.Ragged("int64")})
     frames = {
         "index": rows,
         "filter": rows.filter(ff.apply(is_odd, "id", type="bool", key="odd")),
@@ -190,7 +190,7 @@ def test_eight_processes_scan_once_and_then_only_what_is_damaged(server, ranks, 
     for kind in EXPECTED:
         assert 1 <= scans(ranks, kind) < 1.25, kind
     assert sorted(flat(tell(ranks, "epoch filter"))) == EXPECTED["filter"]
-    entries = server.fs.ls("bucket/cache/shared")
+    entries = server.fs.ls("cluster/cache/shared")
     assert Counter(entry.split("/")[-1][:-25] for entry in entries) == {"index": 12, "filter": 13, "lengths": 12}
 
     first, second, third = [entry for entry in entries if "/index-" in entry][:3]
@@ -209,9 +209,9 @@ def test_a_process_that_is_killed_mid_pass_stalls_nobody(server, ranks, start_ra
     tell([victim, *others], "make killed")
     tell([victim], "hang filter")
     victim.kill()
-    assert any(entry.endswith(".claim") for entry in server.fs.ls("bucket/cache/killed"))
+    assert any(entry.endswith(".claim") for entry in server.fs.ls("cluster/cache/killed"))
     assert 1 <= scans(others, "filter") < 1.25
-    assert not [entry for entry in server.fs.ls("bucket/cache/killed") if ".claim" in entry]
+    assert not [entry for entry in server.fs.ls("cluster/cache/killed") if ".claim" in entry]
 
 
 def test_a_claim_that_is_renewed_is_respected_however_long(s3, monkeypatch):
