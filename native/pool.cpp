@@ -52,17 +52,22 @@ void destroy_block(Header* block) {
   munmap(block, block->size);
 }
 
+// Blocks to destroy once the mutex is free: unmapping is slow, and every thread needs the pool.
+struct Evicted {
+  std::multimap<size_t, Header*> blocks;
+
+  ~Evicted() {
+    for (auto [size, block] : blocks) destroy_block(block);
+  }
+};
+
 struct Idle {
   std::mutex mutex;
   std::multimap<size_t, Header*> blocks;
   int64_t bytes = 0, most_bytes = 0;
 
-  void shrink_to(int64_t limit) {
-    while (bytes > limit && !blocks.empty()) {
-      Header* largest = blocks.extract(std::prev(blocks.end())).mapped();
-      bytes -= largest->size;
-      destroy_block(largest);
-    }
+  void shrink_to(int64_t limit, Evicted& evicted) {
+    while (bytes > limit && !blocks.empty()) bytes -= evicted.blocks.insert(blocks.extract(--blocks.end()))->first;
   }
 };
 
@@ -78,12 +83,13 @@ void* allocate(size_t size) {
   size += sizeof(Header);
   if (kExact || size < kLeastKept) return make_block(size) + 1;
   {
+    Evicted evicted;
     std::lock_guard lock(idle.mutex);
     if (auto found = idle.blocks.lower_bound(size); found != idle.blocks.end() && found->first <= size + size / 2) {
       idle.bytes -= found->first;
       return idle.blocks.extract(found).mapped() + 1;
     }
-    idle.shrink_to(std::max(idle.bytes - static_cast<int64_t>(size), idle.most_bytes / 8));
+    idle.shrink_to(std::max(idle.bytes - static_cast<int64_t>(size), idle.most_bytes / 8), evicted);
   }
   return make_block(size + size / 32) + 1;  // the next window may be a little larger
 }
@@ -106,9 +112,10 @@ void deallocate(void* memory) noexcept {
 }
 
 void allow_idle_bytes(int64_t change) {
+  Evicted evicted;
   std::lock_guard lock(idle.mutex);
   idle.most_bytes += change;
-  idle.shrink_to(idle.most_bytes);
+  idle.shrink_to(idle.most_bytes, evicted);
 }
 
 }  // namespace feedframe
