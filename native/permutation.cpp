@@ -15,14 +15,22 @@ class Random {
 
   // Fisher-Yates. Scaling 64 random bits is biased by at most size / 2^64.
   void shuffle(std::span<int64_t> items) {
+    constexpr size_t kAhead = 32;
+    Random scout = *this;  // makes the same draws earlier, since a large window's order does not fit the cache
+    scout.state_ += kAhead * kStep;
     for (size_t left = items.size(); left > 1; --left) {
-      std::swap(items[left - 1], items[(static_cast<unsigned __int128>(next()) * left) >> 64]);
+      if (left > 1 << 17) __builtin_prefetch(&items[scout.below(left - kAhead)], 1);
+      std::swap(items[left - 1], items[below(left)]);
     }
   }
 
  private:
+  static constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
+
+  size_t below(size_t count) { return (static_cast<unsigned __int128>(next()) * count) >> 64; }
+
   uint64_t next() {
-    uint64_t x = state_ += 0x9e3779b97f4a7c15;
+    uint64_t x = state_ += kStep;
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
     x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
     return x ^ (x >> 31);
