@@ -1,4 +1,4 @@
-// The one file that knows Python. Loops run without the GIL, and every array returned owns its memory.
+// With numpy_*.h, all that knows Python. Loops run without the GIL, and every array returned owns its memory.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
@@ -22,6 +22,7 @@
 #include "lines.h"
 #include "named_files.h"
 #include "narrowing.h"
+#include "numpy_batches.h"
 #include "packing.h"
 #include "parquet_pages.h"
 #include "permutation.h"
@@ -31,16 +32,12 @@
 #include "tensor.h"
 #include "utf8.h"
 
-namespace nb = nanobind;
 using namespace feedframe;
 
 namespace {
 
-template <class T>
-using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ByteArray = Vector<const uint8_t>;
 using Int64Array = Vector<const int64_t>;
-using ByteMatrix = nb::ndarray<const uint8_t, nb::ndim<2>, nb::device::cpu>;
 template <class T>
 using Image = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using SpecTuple = std::tuple<std::string, bool, int, int64_t>;
@@ -48,11 +45,7 @@ using RecordArrays = std::tuple<ByteArray, Int64Array, Int64Array, Int64Array>;
 using DialectTuple = std::tuple<uint8_t, int, int, bool, bool, bool, int, int, bool>;
 using SpellingTuple = std::tuple<uint8_t, int, std::vector<std::string>, std::vector<std::string>>;
 
-Matrix as_matrix(const ByteMatrix& matrix) {
-  if (matrix.size() && matrix.shape(1) > 1 && matrix.stride(1) != 1)
-    throw std::invalid_argument("rows must be contiguous");
-  return {matrix.data(), matrix.shape(0), matrix.shape(1), matrix.stride(0)};
-}
+Matrix as_matrix(const ByteMatrix& matrix) { return matrix.rows; }
 
 template <class T>
 std::span<T> view(const Vector<T>& array) {
@@ -78,14 +71,6 @@ template <class Work>
 auto without_gil(Work work) {
   nb::gil_scoped_release release;
   return work();
-}
-
-template <class T>
-nb::object to_numpy(Buffer<T>&& buffer) {
-  size_t size = buffer.size();
-  T* data = buffer.release();
-  nb::capsule owner(data, [](void* memory) noexcept { deallocate(memory); });
-  return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(data, {size}, owner));
 }
 
 template <class T>
@@ -199,6 +184,9 @@ nb::list make_strings(ByteArray text, Int64Array offsets) {
 }
 
 void bind_values(nb::module_& m) {
+  m.def("claim", claim);
+  m.def("cut_batches", cut_batches);
+  m.def("pad_batches", pad_batches);
   m.def("make_strings", make_strings);
   using ChunkTuples = std::vector<std::tuple<int64_t, int64_t, size_t, bool>>;
   m.def("decode_parquet_numbers", [](ByteArray bytes, std::vector<std::tuple<ChunkTuples, size_t, bool>> columns) {
@@ -371,7 +359,7 @@ void bind_tar(nb::module_& m) {
 
 void bind_rows(nb::module_& m) {
   m.def("empty", [](size_t size) { return to_numpy(Buffer<uint8_t>(size)); });
-  m.def("allow_idle_bytes", allow_idle_bytes);
+  m.def("allow_idle_bytes", allow_idle_bytes, nb::call_guard<nb::gil_scoped_release>());
   m.def("permutation", [](size_t count, std::vector<uint64_t> key) {
     return to_numpy(without_gil([&] { return permutation(count, key); }));
   });
@@ -397,7 +385,7 @@ void bind_rows(nb::module_& m) {
       return gather(columns, view(picks));
     });
     nb::list out;
-    for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));
+    for (size_t i = 0; i < buffers.size(); ++i) out.append(matrices[i].with_rows(std::move(buffers[i]), picks.size()));
     return out;
   });
   m.def("scatter", [](std::vector<std::vector<ByteMatrix>> columns, std::vector<Int64Array> places) {
@@ -412,8 +400,10 @@ void bind_rows(nb::module_& m) {
       }
       return scattered;
     });
+    size_t rows = 0;
+    for (auto& each : places) rows += each.size();
     nb::list out;
-    for (auto& buffer : buffers) out.append(to_numpy(std::move(buffer)));
+    for (size_t i = 0; i < buffers.size(); ++i) out.append(columns[i][0].with_rows(std::move(buffers[i]), rows));
     return out;
   });
   m.def("gather_lists", [](ByteArray items, size_t item_bytes, Int64Array offsets, Int64Array picks) {
@@ -489,6 +479,7 @@ void bind_file_system(nb::module_& m) {
 }  // namespace
 
 NB_MODULE(_native, m) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   nb::set_leak_warnings(false);
   bind_tfrecord(m);
   bind_csv(m);

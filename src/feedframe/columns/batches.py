@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from feedframe import _native
 from feedframe.columns.casting import flat_arrow
-from feedframe.columns.parts import Columns, Level, Parts, ranges, text_buffers, to_parts
-from feedframe.columns.ragged import RaggedArray, Side, pad_lists, rounded_up
+from feedframe.columns.parts import Columns, Level, Parts, text_buffers, to_parts
+from feedframe.columns.ragged import RaggedArray, Side
 from feedframe.errors import BadRows
-from feedframe.schema import ColumnType, Schema, Sparse, item_of, kind_of
+from feedframe.schema import ColumnType, Schema, Sparse, constant, item_of, kind_of
 
 Batch = dict[str, Any]
 _Own = Callable[[np.ndarray], np.ndarray]
@@ -24,10 +24,20 @@ _Own = Callable[[np.ndarray], np.ndarray]
 _LONG_TEXT_BYTES = 512  # on average. Arrow makes shorter strings sooner
 
 
+def _may_have_nulls(array: pa.Array) -> bool:
+    if array.null_count:
+        return True
+    if isinstance(array, pa.StructArray):  # of a sparse column
+        return _may_have_nulls(array.field(1))
+    return hasattr(array, "values") and _may_have_nulls(array.values)
+
+
 def refuse_null_integers(columns: Columns, schema: Schema) -> None:
     """NumPy has no null for integers and bools."""
     for name, column in columns.items():
-        if isinstance(column, np.ndarray) or kind_of(dtype := item_of(schema[name]).dtype) not in "biu":
+        if isinstance(column, np.ndarray) or not _may_have_nulls(column):
+            continue
+        if kind_of(dtype := item_of(schema[name]).dtype) not in "biu":
             continue
         parts = to_parts(column, schema[name])
         if parts.known is not None:
@@ -35,22 +45,6 @@ def refuse_null_integers(columns: Columns, schema: Schema) -> None:
             message = f"the value is missing, and a batch of {dtype} cannot hold a null. Fill it, as in {remedy}."
             message += " Or leave such rows out, with a filter on is_null."
             raise BadRows.at(parts.rows_where(~parts.known)[:1], message, skippable=False).in_column(name)
-
-
-class _Owner:
-    """Hands out arrays that are writable, contiguous and not shared between columns."""
-
-    def __init__(self) -> None:
-        self._addresses: set[int] = set()
-        self._arrays: list[np.ndarray] = []  # kept alive, so that no address is used twice
-
-    def __call__(self, array: np.ndarray) -> np.ndarray:
-        address, read_only = array.__array_interface__["data"]
-        if read_only or address in self._addresses or not array.flags.c_contiguous:
-            return array.copy()
-        self._addresses.add(address)
-        self._arrays.append(array)
-        return array
 
 
 def _items(parts: Parts, own: _Own) -> np.ndarray:
@@ -69,12 +63,10 @@ def _items(parts: Parts, own: _Own) -> np.ndarray:
 
 def _cut_level(level: Level, bounds: np.ndarray) -> list[Level]:
     """Each batch's lists, with offsets from 0."""
-    counts = np.diff(bounds) + 1
-    offsets = level.offsets[ranges(bounds[:-1], counts)] - np.repeat(level.offsets[bounds[:-1]], counts)
-    levels = []
-    for number, (start, end) in enumerate(pairwise(bounds.tolist())):
+    offsets, levels = level.offsets, []
+    for start, end in pairwise(bounds.tolist()):
         valid = None if level.valid is None or level.valid[start:end].all() else level.valid[start:end].copy()
-        levels.append(Level(offsets[start + number : end + number + 1], valid))
+        levels.append(Level(offsets[start : end + 1] - offsets[start], valid))
     return levels
 
 
@@ -85,37 +77,46 @@ def _cut_lists(items: np.ndarray, levels: list[Level], bounds: np.ndarray) -> li
     return [RaggedArray(values, *level) for values, level in zip(inner, _cut_level(levels[0], bounds))]
 
 
-def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Own) -> list[Any]:
+@functools.lru_cache(16)
+def _blank_matrix(rows: int, size: int) -> Any:
     from scipy.sparse import csr_array
 
+    blank = csr_array((rows, size))
+    blank.indptr = None  # which could be large
+    return blank
+
+
+def _cut_sparse(parts: Parts, size: int, bounds: np.ndarray, own: _Own) -> list[Any]:
     assert parts.indices is not None
     places = parts.levels[0].offsets[bounds]
     pieces = (_cut_lists(array, [], places) for array in (_items(parts, own), own(parts.indices)))
-    matrices, blank = [], functools.cache(lambda rows: csr_array((rows, size), dtype=parts.values.dtype))
+    matrices = []
     for data, indices, level in zip(*pieces, _cut_level(parts.levels[0], bounds)):
         # The usual constructor is slow, copies the arrays, and narrows the indices of some batches but not others.
-        matrix = copy.copy(blank(len(level.offsets) - 1))
-        matrix.data, matrix.indices, matrix.indptr = data, indices, level.offsets
+        blank = _blank_matrix(len(level.offsets) - 1, size)
+        matrix = object.__new__(type(blank))
+        vars(matrix).update(vars(blank), data=data, indices=indices, indptr=level.offsets)
         matrices.append(matrix)
     return matrices
 
 
+@functools.lru_cache(64, typed=True)
+def _filler(value: Any, spelling: str, dtype: np.dtype) -> bytes:
+    """`spelling` tells -0.0 from 0.0."""
+    return constant(value, dtype.name).tobytes()
+
+
 def _cut_padded(
     parts: Parts, value: Any, side: Side, multiple: int, bounds: np.ndarray, own: _Own
-) -> tuple[list[Any], list[Any]]:
-    items, offsets = _items(parts, own), parts.levels[0].offsets
-    lengths = np.diff(offsets)
-    if len(parts.levels) > 1:
-        padded = [lists._padded(value, None, side, multiple) for lists in _cut_lists(items, parts.levels, bounds)]
-        return padded, _cut_lists(lengths, [], bounds)
-    sizes = np.diff(bounds)
-    widths = rounded_up(np.where(sizes > 0, np.maximum.reduceat(np.append(lengths, 0), bounds[:-1]), 0), multiple)
-    flat = pad_lists(items, offsets, np.repeat(widths, sizes), value, side)
-    padded, start = [], 0
-    for size, width in zip(sizes.tolist(), widths.tolist()):
-        padded.append(flat[start : start + size * width].reshape(size, width, *items.shape[1:]))
-        start += size * width
-    return padded, _cut_lists(lengths, [], bounds)
+) -> tuple[list[Any], np.ndarray]:
+    """The batches, and the lengths of all the rows."""
+    offsets = parts.levels[0].offsets
+    if len(parts.levels) > 1 or not isinstance(parts.values, np.ndarray) or not np.isscalar(value):
+        lists = _cut_lists(_items(parts, own), parts.levels, bounds)
+        return [each._padded(value, None, side, multiple) for each in lists], np.diff(offsets)
+    items = _items(parts, np.ascontiguousarray)
+    filler = _filler(value, repr(value), items.dtype) * math.prod(items.shape[1:])
+    return _native.pad_batches(items, offsets, bounds, filler, multiple, side == "left")
 
 
 def copied(parts: Parts, type_: ColumnType) -> Any:
@@ -136,12 +137,11 @@ def cut(
     pad_multiple: int = 1,
 ) -> list[Batch]:
     """The batches [bounds[i]:bounds[i + 1]], which cover the chunk. They take over its memory."""
-    own, edges = _Owner(), np.array(bounds, np.int64)
-    slices = [slice(start, end) for start, end in pairwise(bounds)]
-    pieces: dict[str, list[Any]] = {}
+    own, edges = functools.partial(_native.claim, {}), np.array(bounds, np.int64)
+    pieces: dict[str, np.ndarray | list[Any]] = {}  # a column, or its batches
     for name, column in columns.items():
         if isinstance(column, np.ndarray):
-            pieces[name] = list(map(own(column).__getitem__, slices))
+            pieces[name] = own(column)
             continue
         parts = to_parts(column, type_ := schema[name])
         if isinstance(type_, Sparse):
@@ -149,5 +149,6 @@ def cut(
         elif pad and name in pad:
             pieces[name], pieces[f"{name}_length"] = _cut_padded(parts, pad[name], pad_side, pad_multiple, edges, own)
         else:
-            pieces[name] = _cut_lists(_items(parts, own), parts.levels, edges)
-    return [dict(zip(pieces, values)) for values in zip(*pieces.values())] if pieces else [{} for _ in slices]
+            items = _items(parts, own)
+            pieces[name] = _cut_lists(items, parts.levels, edges) if parts.levels else items
+    return _native.cut_batches(pieces, edges)

@@ -42,10 +42,9 @@ def byte_rows(array: np.ndarray) -> np.ndarray:
 def take(columns: Columns, picks: np.ndarray) -> Columns:
     """A copy of the picked rows, in one call for all NumPy columns and one for all Arrow ones."""
     arrays = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
-    taken: Columns = {}
-    gathered = _native.gather([byte_rows(array) for array in arrays.values()], picks) if arrays else []
-    for (name, array), data in zip(arrays.items(), gathered):
-        taken[name] = data.view(array.dtype).reshape(len(picks), *array.shape[1:])
+    taken: Columns = dict(zip(arrays, _native.gather(list(arrays.values()), picks))) if arrays else {}
+    if len(taken) == len(columns):
+        return taken
     for name, column in columns.items():
         if name not in arrays and lists.can_gather(column, len(picks)):
             taken[name] = lists.gather(column, picks)
@@ -91,11 +90,8 @@ def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns])
     places_of = [places for _, places in groups]
     columns = {name: [piece.pop(name) for piece in pieces] for name in list(pieces[0])}
     arrays = {name: columns.pop(name) for name in list(columns) if _alike_arrays(columns[name])}
-    merged: Columns = {}
-    scattered = _native.scatter([list(map(byte_rows, parts)) for parts in arrays.values()], places_of)
-    for name, data in zip(list(arrays), scattered):
-        first, *_ = arrays.pop(name)
-        merged[name] = data.view(first.dtype).reshape(len(owners), *first.shape[1:])
+    merged: Columns = dict(zip(arrays, _native.scatter(list(arrays.values()), places_of)))
+    del arrays
     if columns:
         picks = np.empty(len(owners), np.int64)
         picks[np.concatenate(places_of)] = np.arange(len(owners))
