@@ -68,6 +68,7 @@ def _declared(dtype: Any) -> str:
     return name
 
 
+@lru_cache
 def kind_of(dtype: str) -> str:
     """NumPy's letter for the dtype: one of "biufcMm", "U" for str or "S" for bytes."""
     return np.dtype(dtype).kind
@@ -205,7 +206,10 @@ def item_of(type_: ColumnType) -> Dense:
         type_ = type_.dtype
     if isinstance(type_, Dense) and type_.default is None:
         return type_
-    return Dense(type_.dtype, () if isinstance(type_, Sparse) else type_.shape)
+    return _item(type_.dtype, () if isinstance(type_, Sparse) else type_.shape)
+
+
+_item = lru_cache(1024)(Dense)  # every chunk asks
 
 
 def nested(item: Dense, depth: int) -> Dense | Ragged:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from feedframe.columns.parts import Level, Parts, spread, text_array
@@ -15,7 +17,7 @@ def parts_of(column: NativeColumn, dtype: str, shape: tuple[int, ...] = ()) -> P
     data, text_offsets, step_offsets, row_offsets, present = column
     values = data.view(dtype) if text_offsets is None else text_array(data, text_offsets)
     valid = None if present is None else present.view(bool)
-    full_shape = (len(values) // int(np.prod(shape)), *shape) if shape else (len(values),)
+    full_shape = (len(values) // math.prod(shape), *shape) if shape else (len(values),)
     if text_offsets is None:
         values = values.reshape(full_shape)
     if row_offsets is None:

@@ -13,7 +13,7 @@ from feedframe.columns import casting
 from feedframe.columns.decoded import NativeColumn, parts_of
 from feedframe.columns.parts import Column, Columns, from_parts
 from feedframe.errors import BadRows, Fault, SchemaError
-from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of, without_default
+from feedframe.schema import TEXT, Dense, Ragged, depth_of, item_of, kind_of
 from feedframe.sources.containers import Records
 from feedframe.sources.records import Payload
 
@@ -88,13 +88,13 @@ class Examples(Payload):
         self._features, self._sequence, self._strict = features, sequence, strict
         self.schema = {name: feature.type for name, feature in features.items()}
         self._specs = {}
-        self._plain_dtypes = {}  # of scalars that need no conversion, by far the most common columns
+        self._plain = {}  # the dtype and shape of numbers that need no conversion, by far the most common columns
         for name, feature in features.items():
             feature.check(name)
             width = math.prod(item_of(feature.type).shape) if feature.is_fixed else -1
             self._specs[name] = (feature.key, feature.in_lists, STORED_DTYPES.index(feature.stored_dtype), width)
-            if feature.stored_dtype != "bytes" and without_default(feature.type) == Dense(feature.stored_dtype):
-                self._plain_dtypes[name] = np.dtype(feature.stored_dtype)
+            if isinstance(type_ := feature.type, Dense) and type_.dtype == feature.stored_dtype != "bytes":
+                self._plain[name] = np.dtype(type_.dtype), type_.shape and (-1, *type_.shape)
 
     def key(self) -> Any:
         return self._specs, self._sequence, self._strict
@@ -110,8 +110,9 @@ class Examples(Payload):
             raise BadRows(self._describe(fault, columns) for fault in faults)
         results = {}
         for name, column in zip(wanted, decoded):
-            if column[-1] is None and name in self._plain_dtypes:
-                results[name] = column[0].view(self._plain_dtypes[name])
+            if column[-1] is None and (plain := self._plain.get(name)):
+                dtype, shape = plain
+                results[name] = column[0].view(dtype).reshape(shape) if shape else column[0].view(dtype)
                 continue
             try:
                 results[name] = self._features[name].column(column)
