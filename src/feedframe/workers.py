@@ -10,10 +10,10 @@ import time
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, wait
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from feedframe.cores import default_threads
 
@@ -47,14 +47,52 @@ class Clock:
         finally:
             self.feeding = True
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
+    def timing(self, stage: str) -> _Timing:
+        return _Timing(self.seconds, stage)
+
+
+class _Timing:
+    """Not a generator, which takes several times as long, and holds the GIL."""
+
+    __slots__ = ("_seconds", "_stage", "_start")
+
+    def __init__(self, seconds: dict[str, float], stage: str) -> None:
+        self._seconds, self._stage = seconds, stage
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        elapsed = time.perf_counter() - self._start
+        self._seconds[self._stage] += elapsed
+
+
+class Future(Generic[R]):
+    """What comes of a task. Python's own, with its conditions and callbacks, costs as much as cutting a chunk."""
+
+    __slots__ = ("_error", "_gate", "_result", "done")
+
+    def __init__(self) -> None:
+        self.done, self._gate = False, threading.Lock()
+        self._gate.acquire()
+
+    def settle(self, result: Any, error: BaseException | None = None) -> None:
+        self._result, self._error, self.done = result, error, True
+        self._gate.release()
+
+    def wait(self) -> None:
+        if not self.done:
+            with self._gate:
+                pass
+
+    def result(self) -> R:
+        self.wait()
+        if self._error is None:
+            return self._result
         try:
-            yield
+            raise self._error
         finally:
-            elapsed = time.perf_counter() - start
-            self.seconds[stage] += elapsed
+            del self  # the error's traceback holds this frame
 
 
 class _AtExit:
@@ -112,11 +150,11 @@ def _settle(future: Future[Any], task: Callable[..., Any], arguments: list[Any])
         result = task(*arguments)
     except BaseException as error:
         arguments.clear()
-        future.set_exception(error)
+        future.settle(None, error)
         del future  # the error's traceback holds this frame
     else:
         arguments.clear()
-        future.set_result(result)
+        future.settle(result)
 
 
 class Workers:
@@ -165,7 +203,7 @@ class Workers:
         _thread.workers = self
         while job := self._tasks.get():
             if self._closed:
-                job[0].cancel()
+                job[0].settle(None, CancelledError())
             else:
                 _settle(*job)
             del job
@@ -224,7 +262,7 @@ def interruptibly(request: Callable[[], R], seconds: float) -> R:
     future: Future[R] = Future()
     threading.Thread(target=_settle, args=(future, request, []), name="feedframe-request", daemon=True).start()
     deadline, pool = time.monotonic() + seconds, getattr(_thread, "workers", None)
-    while not wait([future], _POLL_SECONDS).done:
+    while not future._gate.acquire(timeout=_POLL_SECONDS):
         if pool:
             pool.check_open()
         if time.monotonic() > deadline:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -22,7 +21,9 @@ from feedframe.order.shuffle import batch_generator
 from feedframe.outputs.converter import Converter, Feeding, OnCaller
 from feedframe.outputs.nests import bytes_in
 from feedframe.schema import TEXT, Schema, item_of
-from feedframe.workers import Clock
+from feedframe.workers import Clock, Future
+
+_VIEW_BYTES = 128  # of an array that is a slice of another
 
 
 class Mapper(NamedTuple):
@@ -39,8 +40,18 @@ class Made(NamedTuple):
     first_reason: Callable[[], str] = str
 
 
+_made = partial(tuple.__new__, Made)  # from all its fields, without a call into Python
+
 # A chunk's batches. A failure comes last, after those that were made before it.
 Results = deque[Made | Exception]
+
+
+def _bytes_made(columns: Columns, first: batches.Batch, count: int) -> int:
+    """Of a chunk that was cut into `count` batches like the first. Arrays are only sliced; the rest may have grown."""
+    total = count * len(first) * _VIEW_BYTES
+    for name, column in columns.items():
+        total += column.nbytes if isinstance(column, np.ndarray) else max(column.nbytes, count * bytes_in(first[name]))
+    return total
 
 
 class BatchMaker:
@@ -75,33 +86,33 @@ class BatchMaker:
     def whole_batches(self, window: Window, positions: np.ndarray, epoch: Position, step: int) -> tuple[Results, int]:
         """The batches, and about how many bytes they took: as columns, once cut or once mapped, whichever is most."""
         size, count = self._settings.size, len(positions) // self._settings.size
-        measures = []
+        measures = [0]
 
-        def made() -> Iterator[Made]:
+        def made() -> Iterator[list[Made]]:
             try:
                 chunk = self.decode(window, positions)
             except DataError:
                 # Once more, batch by batch, so that the error comes at its own batch whatever the size of chunks.
                 for start in range(0, len(positions), size):
-                    yield from self._cut(self.decode(window, positions[start : start + size]), [size])
+                    yield self._cut(self.decode(window, positions[start : start + size]), [size])
                 raise
             cut = self._cut(chunk, [size] * count)
-            measures.extend([sum(column.nbytes for column in chunk.value.values()), count * bytes_in(cut[0].batch)])
-            yield from cut
+            measures.append(_bytes_made(chunk.value, cut[0].batch, count))
+            yield cut
 
         results = self._finish(made(), epoch, step)
         if self.calls_user:
             measures.append(sum(bytes_in(result.batch) for result in results if isinstance(result, Made)))
-        return results, max(measures, default=0)
+        return results, max(measures)
 
     def from_pieces(
         self, pieces: list[Future[Chunk[Columns]]], sizes: list[int], epoch: Position, step: int
     ) -> Results:
         """Batches whose rows come from several windows, or end an epoch."""
 
-        def made() -> Iterator[Made]:
+        def made() -> Iterator[list[Made]]:
             chunks = [piece.result() for piece in pieces]
-            yield from self._cut(join_chunks(chunks) if chunks else Chunk(self._zeros(0), 0), sizes)
+            yield self._cut(join_chunks(chunks) if chunks else Chunk(self._zeros(0), 0), sizes)
 
         return self._finish(made(), epoch, step)
 
@@ -111,13 +122,13 @@ class BatchMaker:
     def _cut(self, chunk: Chunk[Columns], sizes: list[int]) -> list[Made]:
         settings = self._settings
         with self._clock.timing("cut"):
-            lost = [0] * len(sizes)
+            rows, lost = sizes, [0] * len(sizes)
             reasons: list[Callable[[], str]] = [str] * len(sizes)
             if chunk.skipped:
                 firsts = np.searchsorted(chunk.skipped.slots, list(accumulate(sizes, initial=0)))
                 lost = np.diff(firsts).tolist()
                 reasons = [chunk.skipped.reasons[first] if count else str for first, count in zip(firsts, lost)]
-            rows = [size - count for size, count in zip(sizes, lost)]
+                rows = [size - count for size, count in zip(sizes, lost)]
             columns, lengths = chunk.value, rows
             if settings.last == "fill":
                 columns, lengths = self._fill(chunk, len(sizes)), [settings.size] * len(sizes)
@@ -130,7 +141,7 @@ class BatchMaker:
                 pad_side=settings.pad_side,
                 pad_multiple=settings.pad_multiple,
             )
-            return [Made(*fields) for fields in zip(made, rows, lost, reasons)]
+            return list(map(_made, zip(made, rows, lost, reasons)))
 
     def _fill(self, chunk: Chunk[Columns], count: int) -> Columns:
         """With filler in the slots of skipped rows and after the last row, and the column that tells them apart."""
@@ -143,11 +154,15 @@ class BatchMaker:
         taken = column_rows.take(extended, np.where(valid, np.cumsum(valid) - 1, chunk.rows))
         return {**{name: taken[name] for name in self._schema}, "valid": valid}
 
-    def _finish(self, made: Iterator[Made], epoch: Position, step: int) -> Results:
+    def _finish(self, made: Iterator[list[Made]], epoch: Position, step: int) -> Results:
         results: Results = deque()
         try:
-            for number, item in enumerate(made, step):
-                results.append(item._replace(batch=self._map(item.batch, epoch, number)) if self._mappers else item)
+            for items in made:
+                if not self._mappers:
+                    results += items
+                    continue
+                for batch, *rest in items:
+                    results.append(_made((self._map(batch, epoch, step + len(results)), *rest)))
         except Exception as error:
             results.append(error)
         return results

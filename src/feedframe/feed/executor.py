@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from feedframe.feed.sequence import Picks
 from feedframe.feed.settings import Settings
 from feedframe.feed.sizing import ChunkSizer, running_weights
 from feedframe.outputs.converter import OnCaller
-from feedframe.workers import Workers
+from feedframe.workers import Future, Workers
 
 Event = EpochStart | Picks | EpochEnd | Exception
 
@@ -54,7 +53,7 @@ class Executor:
         self._events, self._maker = events, maker
         # A user's function may be slow or return a lot, so its chunks are small. map_batches sees one batch at most.
         most_batches = 1 if plan_calls_user else 4 if maker.calls_user else None
-        self._sizer = ChunkSizer(settings.buffer // 5, pool.threads, most_batches, makes_strings=maker.makes_strings)
+        self._sizer = ChunkSizer(settings.buffer, pool.threads, most_batches, makes_strings=maker.makes_strings)
         self._settings, self._pool, self._fetcher = settings, pool, fetcher
         self._pieces: list[Future[Chunk[Any]]] = []  # set aside for a batch that is not yet whole
         self._recent: deque[Future[Any]] = deque()  # the jobs that may still hold the current window
@@ -74,7 +73,7 @@ class Executor:
                 elif queue:
                     return
                 else:
-                    job.future.exception()
+                    job.future.wait()
 
         top_up()
         while queue:
@@ -101,7 +100,7 @@ class Executor:
     def _fetch(self, after: list[Future[Any]]) -> list[Event]:
         """The events up to the next window, if the rank has any. It starts once the one before the current is free."""
         for job in after:
-            job.exception()
+            job.wait()
         after.clear()
         events: list[Event] = []
         try:
@@ -114,7 +113,7 @@ class Executor:
         return events
 
     def _submit(self, task: Any, *arguments: Any) -> Future[Any]:
-        while self._recent and self._recent[0].done():
+        while self._recent and self._recent[0].done:
             self._recent.popleft()
         self._recent.append(self._pool.submit(task, *arguments))
         return self._recent[-1]
@@ -122,7 +121,7 @@ class Executor:
     def _arrivals(self) -> Iterator[Event | _Fetching]:
         upcoming: Future[list[Event]] | None = self._fetcher.submit(self._fetch, [])
         while upcoming is not None:
-            while not upcoming.done():
+            while not upcoming.done:
                 yield _Fetching(upcoming)
             events = upcoming.result()
             more = events and _ends_a_fetch(events)
@@ -164,7 +163,8 @@ class Executor:
 
     def _chunks(self, epoch: Position, picks: Picks, cut: planner.Whole) -> Iterator[Future[Results]]:
         (window, positions, weights), size = picks, self._settings.size
-        totals = running_weights(weights, cut.batches, size, padded=bool(self._settings.pad))
+        # As a memoryview, since a search by NumPy would drop the GIL.
+        totals: Any = running_weights(weights, cut.batches, size, padded=bool(self._settings.pad)).data
 
         def make(window: Window, rows: np.ndarray, step: int, weight: float) -> Results:
             results, made_bytes = self._maker.whole_batches(window, rows, epoch, step)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from feedframe.columns.sizes import Sizes
 
 _MOST_CHUNK_BYTES = 8 << 20  # larger ones save no more time under the GIL, and fall out of the CPU's cache
 _MOST_TEXT_BYTES = 2 << 20  # strings are made under the GIL anyway, and sooner from what is still in the cache
+_ROOM_FOR_THREAD = 2 << 20
 _MOST_BATCHES = 256  # for each call that a chunk takes
 
 
@@ -24,25 +27,27 @@ def running_weights(weights: Sizes, batches: int, size: int, *, padded: bool) ->
 class ChunkSizer:
     """A weight is an estimate of bytes, which measuring corrects. Worker threads report, and the caller's asks."""
 
-    def __init__(self, room: int, threads: int, most_batches: int | None, *, makes_strings: bool = False) -> None:
-        """`room` is the bytes for chunks that are being made, or wait for the caller."""
+    def __init__(self, buffer: int, threads: int, most_batches: int | None, *, makes_strings: bool = False) -> None:
+        # For chunks that are being made, or wait for the caller. Small ones spend more of their time under the GIL,
+        # so more threads get more room, and only a few chunks wait.
+        room = buffer // 5 + min(buffer // 8, _ROOM_FOR_THREAD * min(threads - 1, 16))
         self._room, self._threads, self._most_batches = room, threads, most_batches
-        self._most_depth = 2 * threads + 1
+        self._most_depth = threads + min(threads, 2) + 1
         self._chunk_bytes = min(
             _MOST_TEXT_BYTES if makes_strings else _MOST_CHUNK_BYTES, room // (self._most_depth + 1)
         )
-        self._growths: deque[float] = deque(maxlen=2 * self._most_depth)  # bytes made for each of weight
+        self._growths: deque[float] = deque(maxlen=4 * threads + 2)  # bytes made for each of weight
         self.depth = threads
 
     def report(self, weight: float, made_bytes: int) -> None:
         self._growths.append(made_bytes / weight)
 
-    def batches_in_chunk(self, totals: np.ndarray, calls: int) -> int:
+    def batches_in_chunk(self, totals: Sequence[float], calls: int) -> int:
         """Of the batches with these running weights: one, until something has been measured."""
         growth, count = max(self._growths.copy(), default=None), 1
         if growth is not None:
             end = totals[0] + self._chunk_bytes / max(1.0, growth)
-            over = min(int(totals.searchsorted(end)), len(totals) - 1)
+            over = min(bisect_left(totals, end), len(totals) - 1)
             nearest = over if totals[over] - end < end - totals[over - 1] else over - 1
             count = max(1, min(nearest, self._most_batches or _MOST_BATCHES * calls))
         made_bytes = (totals[count] - totals[0]) * (1.0 if growth is None else growth)
