@@ -15,6 +15,7 @@ from feedframe.errors import SchemaError, reason_of
 from feedframe.extras import require
 from feedframe.outputs.converter import Converter, Feeding, OnCaller, rest_on_caller
 from feedframe.outputs.nests import bytes_in, is_sparse, map_leaves
+from feedframe.schema import Dense, kind_of
 
 
 class ToTensors(Converter):
@@ -33,11 +34,25 @@ class ToTensors(Converter):
     def for_loop(self, feeding: Feeding) -> Callable[[Any], Any]:
         device = self._device
         if device.type == "cpu":
+            if feeding.schema is not None and all(map(_is_numeric_array, feeding.schema.values())):
+                return _from_arrays
             return lambda batch: _convert(batch, lambda tensor: tensor)
         if device.type == "cuda":
             return _CudaCopier(device)
         # Other backends, such as MPS, are not safe to use from several threads.
         return lambda batch: OnCaller(lambda: _convert_now(batch, lambda tensor: tensor.to(device)), bytes_in(batch))
+
+
+def _is_numeric_array(type_: Any) -> bool:
+    return isinstance(type_, Dense) and kind_of(type_.dtype) in "biufc"
+
+
+def _from_arrays(batch: dict[str, Any]) -> Any:
+    """Not views of one tensor for the chunk: those would share its storage, and its count of changes for autograd."""
+    try:
+        return dict(zip(batch, map(sys.modules["torch"].from_numpy, batch.values())))
+    except TypeError:  # another converter has been at it
+        return _convert(batch, lambda tensor: tensor)
 
 
 @cache
