@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -148,6 +148,17 @@ class _RecordRows(Rows):
         return self._records.locator(positions)
 
 
+class _Stretch(NamedTuple):
+    """The blocks of one file that one task reads."""
+
+    file: int
+    offsets: np.ndarray  # of its ranges, in the file
+    sizes: np.ndarray
+    bounds: np.ndarray  # of its blocks, in the window's bytes
+    rows: slice  # in the window
+    ends_file: bool
+
+
 class _RecordReader:
     def __init__(self, source: RecordSource, index: Index, workers: Workers) -> None:
         self._source, self._index, self._workers = source, index, workers
@@ -160,30 +171,49 @@ class _RecordReader:
         data = empty((bounds[-1],), np.uint8)
         starts, ends = empty((2, positions[-1]), np.int64)
 
-        def read(turn: set[int], task: slice) -> None:
-            edges = [task.start, *(task.start + 1 + np.flatnonzero(np.diff(files[task]))).tolist(), task.stop]
-            for first, last in itertools.pairwise(edges):
-                file, rows = int(files[first]), slice(positions[first], positions[last])
-                if file not in turn:
-                    continue
-                self._read(file, blocks[first:last], data[bounds[first] : bounds[last]])
-                found_starts, found_ends, _, _ = container.find_records(file, data, bounds[first : last + 1], True)
-                if len(found_starts) != rows.stop - rows.start:
-                    raise container.files[file].changed()
-                starts[rows], ends[rows] = found_starts, found_ends
+        def read(turn: set[int], stretches: list[_Stretch]) -> None:
+            for stretch in stretches:
+                if (file := stretch.file) in turn:
+                    self._read(stretch, data[stretch.bounds[0] : stretch.bounds[-1]])
+                    found_starts, found_ends, _, _ = container.find_records(file, data, stretch.bounds, True)
+                    if len(found_starts) != stretch.rows.stop - stretch.rows.start:
+                        raise container.files[file].changed()
+                    starts[stretch.rows], ends[stretch.rows] = found_starts, found_ends
 
-        with self._workers.for_io(remote=self._source.traits.remote) as workers:
-            tasks = read_tasks(table, blocks, max(len(data) // (2 * workers.threads), 1 << 18))
+        with self._workers.for_io(remote=(remote := self._source.traits.remote)) as workers:
+            count = 2 * workers.threads if remote else max(4, workers.threads)
+            tasks = read_tasks(table, blocks, max(len(data) // count, 1 << 18))
+            stretches = self._stretches(blocks, files, bounds, positions, tasks)
             for turn in index.turns(blocks, files):
-                workers.map(partial(read, turn), tasks)
+                workers.map(partial(read, turn), stretches)
         records = table.first_rows[blocks] - table.first_rows[index.first_blocks[files]]
         origins = Origins(positions[:-1], files, records, index.offsets[blocks] - bounds[:-1])
         return _RecordRows(self._source, Records(container, data, starts, ends, origins))
 
-    def _read(self, file: int, blocks: np.ndarray, out: np.ndarray) -> None:
-        offsets, sizes = self._index.offsets[blocks], self._index.table.nbytes[blocks]
-        firsts = np.flatnonzero(np.diff(blocks, prepend=-2) != 1)  # neighbours are read as one
-        offsets, sizes = offsets[firsts], np.add.reduceat(sizes, firsts)
+    def _stretches(
+        self, blocks: np.ndarray, files: np.ndarray, bounds: np.ndarray, positions: np.ndarray, tasks: list[slice]
+    ) -> list[list[_Stretch]]:
+        """Those of each task. They are found all at once, which holds the GIL far less than on each thread."""
+        index, openers = self._index, {task.start for task in tasks}
+        edges = sorted({*openers, *(np.flatnonzero(files[1:] != files[:-1]) + 1).tolist(), len(blocks)})
+        is_apart = np.ones(len(blocks) + 1, bool)  # neighbours are read as one
+        is_apart[1:-1] = blocks[1:] != blocks[:-1] + 1
+        is_apart[edges] = True
+        firsts = np.flatnonzero(is_apart)
+        offsets, sizes = index.offsets[blocks[firsts[:-1]]], np.diff(bounds[firsts])
+        found: list[list[_Stretch]] = []
+        for (first, last), (low, high) in zip(pairwise(edges), pairwise(firsts.searchsorted(edges).tolist())):
+            if first in openers:
+                found.append([])
+            file, rows = int(files[first]), slice(int(positions[first]), int(positions[last]))
+            is_last = blocks[last - 1] + 1 == index.first_blocks[file + 1]
+            found[-1].append(
+                _Stretch(file, offsets[low:high], sizes[low:high], bounds[first : last + 1], rows, is_last)
+            )
+        return found
+
+    def _read(self, stretch: _Stretch, out: np.ndarray) -> None:
+        file, offsets, sizes, *_ = stretch
         if self._index.enterable[file]:
             return self._source.container.files[file].read_ranges(offsets, sizes, out)
         stream = self._streams.take(file)
@@ -193,7 +223,7 @@ class _RecordReader:
             stream.skip_to(offset, self._workers.check_open)
             if stream.read_into(piece) < len(piece):
                 raise self._source.container.files[file].changed()
-        if blocks[-1] + 1 < self._index.first_blocks[file + 1]:
+        if not stretch.ends_file:
             self._streams.keep(file, stream, STREAM_STATE_BYTES)
         else:
             stream.read(1 << 16)  # reaches the checksum at the end
