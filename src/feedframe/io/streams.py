@@ -74,10 +74,10 @@ class _Converted(Stream):
         """Some more bytes, or none at the end."""
 
     def read_into(self, out: np.ndarray) -> int:
-        target, filled = memoryview(out.data), 0
+        filled = 0
         while filled < len(out) and (piece := self._leftover or memoryview(self._produce(len(out) - filled))):
             count = min(len(piece), len(out) - filled)
-            target[filled : filled + count] = piece[:count]
+            out[filled : filled + count] = np.frombuffer(piece, np.uint8, count)  # NumPy copies without the GIL
             self._leftover = piece[count:] if count < len(piece) else memoryview(b"")
             filled += count
         self.position += filled
