@@ -86,10 +86,17 @@ nb::list to_python(const std::vector<Fault>& faults) {
   return out;
 }
 
-nb::tuple to_python(Decoded&& decoded) {
+// A column that has the dtype of a row in `plain`, and no nulls, becomes just that array.
+nb::tuple to_python(Decoded&& decoded, nb::tuple plain = {}) {
   nb::list columns;
   if (!decoded.faults.empty()) decoded.columns.clear();
   for (Column& column : decoded.columns) {
+    if (size_t i = columns.size(); i < plain.size() && PyArray_DescrCheck(plain[i].ptr()) && !column.valid.size()) {
+      auto* dtype = reinterpret_cast<PyArray_Descr*>(plain[i].ptr());
+      const npy_intp rows = column.values.size() / std::max<npy_intp>(1, PyDataType_ELSIZE(dtype));
+      columns.append(to_numpy(std::move(column.values), dtype, {&rows, 1}));
+      continue;
+    }
     columns.append(nb::make_tuple(to_numpy(std::move(column.values)), to_numpy_or_none(std::move(column.text_offsets)),
                                   to_numpy_or_none(std::move(column.step_offsets)),
                                   to_numpy_or_none(std::move(column.row_offsets)),
@@ -124,10 +131,11 @@ void bind_tfrecord(nb::module_& m) {
     return to_python(without_gil([&] { return decode_payloads(view(records), all_faults); }));
   });
   m.def("decode_examples", [](RecordArrays records, std::vector<SpecTuple> features, bool sequence, bool strict,
-                              bool all_faults) {
+                              bool all_faults, nb::tuple plain) {
     std::vector<FeatureSpec> specs;
     for (auto& feature : features) specs.push_back(as_spec(feature));
-    return to_python(without_gil([&] { return decode_examples(view(records), specs, sequence, strict, all_faults); }));
+    return to_python(without_gil([&] { return decode_examples(view(records), specs, sequence, strict, all_faults); }),
+                     plain);
   });
   m.def("survey_examples", [](RecordArrays records, bool sequence, size_t most_keys) {
     Survey survey = without_gil([&] { return survey_examples(view(records), sequence, most_keys); });
@@ -258,16 +266,17 @@ void bind_csv(nb::module_& m) {
     });
   });
   m.def("decode_csv", [](RecordArrays records, std::vector<std::tuple<DialectTuple, std::vector<int>, nb::bytes>> files,
-                         Int64Array layout_of, std::vector<int> type_codes, SpellingTuple spelling, bool all_faults) {
+                         Int64Array layout_of, std::vector<int> type_codes, SpellingTuple spelling, bool all_faults,
+                         nb::tuple plain) {
     std::vector<Layout> layouts;
     for (auto& [dialect, columns, header] : files) {
       layouts.push_back({as<Dialect>(dialect), columns, {header.c_str(), header.size()}});
     }
     std::vector<FieldType> types;
     for (int code : type_codes) types.push_back(static_cast<FieldType>(code));
-    return to_python(without_gil([&] {
-      return decode_csv(view(records), layouts, view(layout_of), types, as<Spelling>(spelling), all_faults);
-    }));
+    Decoded decoded = without_gil(
+        [&] { return decode_csv(view(records), layouts, view(layout_of), types, as<Spelling>(spelling), all_faults); });
+    return to_python(std::move(decoded), plain);
   });
   m.def("classify_fields", [](ByteArray text, Int64Array offsets, SpellingTuple spelling) {
     return to_numpy(without_gil([&] { return classify_fields(view(text), view(offsets), as<Spelling>(spelling)); }));
@@ -357,8 +366,28 @@ void bind_tar(nb::module_& m) {
         });
 }
 
+// For each owner that there is, rising, the places that have it.
+std::vector<std::pair<int64_t, Buffer<int64_t>>> group_places(Int64s owners) {
+  std::vector<size_t> slots;  // by owner: first a count of places, and then the number of its group
+  for (int64_t owner : owners) {
+    if (owner < 0) throw std::out_of_range("no such owner");
+    if (owner >= std::ssize(slots)) slots.resize(owner + 1);
+    ++slots[owner];
+  }
+  std::vector<std::pair<int64_t, Buffer<int64_t>>> groups;
+  for (size_t owner = 0; owner < slots.size(); ++owner) {
+    if (size_t count = std::exchange(slots[owner], groups.size()))
+      groups.emplace_back(owner, Buffer<int64_t>()).second.reserve(count);
+  }
+  for (size_t place = 0; place < owners.size(); ++place) groups[slots[owners[place]]].second.push(place);
+  return groups;
+}
+
 void bind_rows(nb::module_& m) {
-  m.def("empty", [](size_t size) { return to_numpy(Buffer<uint8_t>(size)); });
+  m.def("empty", [](size_t size) {
+    auto make = [&] { return Buffer<uint8_t>(size); };
+    return to_numpy(size < 1 << 20 ? make() : without_gil(make));  // the pool may have to unmap others
+  });
   m.def("allow_idle_bytes", allow_idle_bytes, nb::call_guard<nb::gil_scoped_release>());
   m.def("permutation", [](size_t count, std::vector<uint64_t> key) {
     return to_numpy(without_gil([&] { return permutation(count, key); }));
@@ -388,22 +417,11 @@ void bind_rows(nb::module_& m) {
     for (size_t i = 0; i < buffers.size(); ++i) out.append(matrices[i].with_rows(std::move(buffers[i]), picks.size()));
     return out;
   });
-  m.def("scatter", [](std::vector<std::vector<ByteMatrix>> columns, std::vector<Int64Array> places) {
-    auto buffers = without_gil([&] {
-      std::vector<Int64s> spans;
-      for (auto& each : places) spans.push_back(view(each));
-      std::vector<Buffer<uint8_t>> scattered;
-      for (auto& column : columns) {
-        std::vector<Matrix> pieces;
-        for (auto& piece : column) pieces.push_back(as_matrix(piece));
-        scattered.push_back(scatter(pieces, spans));
-      }
-      return scattered;
-    });
-    size_t rows = 0;
-    for (auto& each : places) rows += each.size();
+  m.def("scatter", scatter_columns);
+  m.def("group_places", [](Int64Array owners) {
+    auto groups = without_gil([&] { return group_places(owners); });
     nb::list out;
-    for (size_t i = 0; i < buffers.size(); ++i) out.append(columns[i][0].with_rows(std::move(buffers[i]), rows));
+    for (auto& [owner, places] : groups) out.append(nb::make_tuple(owner, to_numpy(std::move(places))));
     return out;
   });
   m.def("gather_lists", [](ByteArray items, size_t item_bytes, Int64Array offsets, Int64Array picks) {

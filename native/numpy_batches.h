@@ -1,9 +1,42 @@
-// Cutting a chunk's arrays into batches. It is all done under the GIL, for every column of every batch.
+// Joining a chunk's arrays, and cutting them into batches: what Python would do for each column, under the GIL.
 #pragma once
 
 #include "numpy_arrays.h"
 
 namespace feedframe {
+
+// Row i of pieces[p] goes to places[p][i], in each column that is an array of one dtype in all the pieces.
+inline nb::dict scatter_columns(std::vector<nb::dict> pieces, std::vector<Vector<const int64_t>> places) {
+  struct Joined {
+    nb::handle name;
+    std::vector<ByteMatrix> parts;
+    Buffer<uint8_t> bytes = {};
+  };
+  std::vector<Joined> columns;
+  for (auto [name, first] : pieces.at(0)) {
+    std::vector<ByteMatrix> parts;
+    for (nb::dict& piece : pieces) {
+      nb::object part = piece[name];
+      if (!PyArray_Check(part.ptr()) || !PyArray_EquivArrTypes(as_array(part), as_array(first))) break;
+      parts.push_back(nb::cast<ByteMatrix>(part));
+    }
+    if (parts.size() == pieces.size()) columns.push_back({name, std::move(parts)});
+  }
+  size_t rows = 0;
+  {
+    nb::gil_scoped_release release;
+    const std::vector<Int64s> spans(places.begin(), places.end());
+    for (Int64s span : spans) rows += span.size();
+    for (Joined& column : columns) {
+      std::vector<Matrix> matrices;
+      for (ByteMatrix& part : column.parts) matrices.push_back(part.rows);
+      column.bytes = scatter(matrices, spans);
+    }
+  }
+  nb::dict joined;
+  for (auto& [name, parts, bytes] : columns) joined[name] = parts[0].with_rows(std::move(bytes), rows);
+  return joined;
+}
 
 // The array, if it is writable, contiguous and does not start where one in `taken` does; otherwise a copy.
 inline nb::object claim(nb::dict taken, nb::object object) {

@@ -351,7 +351,7 @@ def test_a_record_decodes_after_others_as_it_does_alone():
     def last_row(*payloads):
         data, ends = np.frombuffer(framed(payloads), np.uint8), np.cumsum([len(each) + 16 for each in payloads])
         records = (data, np.append(0, ends[:-1]), ends, np.arange(len(ends)))
-        columns, faults = _native.decode_examples(records, specs, False, False, False)
+        columns, faults = _native.decode_examples(records, specs, False, False, False, ())
         return [column[0][-8:].tobytes() for column in columns], [fault[1:] for fault in faults]
 
     for place, byte in enumerate(sound):

@@ -69,12 +69,7 @@ def concat(pieces: Sequence[Column]) -> Column:
 
 def by_owner(owners: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """Each distinct number, and the rising places that have it. With none, 0 has no places."""
-    if not len(owners) or owners.min() == owners.max():
-        return [(int(owners[0]) if len(owners) else 0, np.arange(len(owners)))]
-    order = np.argsort(owners.astype(np.min_scalar_type(owners.max())), kind="stable")  # narrow ones sort by radix
-    counts = np.bincount(owners)
-    present = np.flatnonzero(counts)
-    return list(zip(present.tolist(), np.split(order, counts[present].cumsum()[:-1])))
+    return _native.group_places(owners) or [(0, np.arange(0))]
 
 
 def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns]) -> Columns:
@@ -88,19 +83,14 @@ def from_owners(owners: np.ndarray, fetch: Callable[[int, np.ndarray], Columns])
     if len(pieces) == 1:
         return pieces[0]
     places_of = [places for _, places in groups]
-    columns = {name: [piece.pop(name) for piece in pieces] for name in list(pieces[0])}
-    arrays = {name: columns.pop(name) for name in list(columns) if _alike_arrays(columns[name])}
-    merged: Columns = dict(zip(arrays, _native.scatter(list(arrays.values()), places_of)))
-    del arrays
+    merged: Columns = _native.scatter(pieces, places_of)
+    columns = {name: [piece[name] for piece in pieces] for name in pieces[0] if name not in merged}
+    pieces.clear()
     if columns:
         picks = np.empty(len(owners), np.int64)
         picks[np.concatenate(places_of)] = np.arange(len(owners))
         merged |= take({name: concat(columns.pop(name)) for name in list(columns)}, picks)
     return merged
-
-
-def _alike_arrays(pieces: Sequence[Column]) -> bool:
-    return set(map(type, pieces)) == {np.ndarray} and len({piece.dtype for piece in pieces}) == 1
 
 
 def nulls(type_: ColumnType, rows: int) -> Column:

@@ -112,7 +112,7 @@ class _ConcatRows(JoinedRows):
         return join_sizes((reader.program.weights(window), len(window.numbers)) for reader, window in self._readers)
 
     def _owners(self, positions: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._firsts, positions, "right") - 1
+        return self._firsts[1:].searchsorted(positions, "right")
 
     def _within(self, owner: int, positions: np.ndarray) -> np.ndarray:
         return positions - self._firsts[owner]

@@ -53,7 +53,7 @@ class JoinedRows(Rows):
         def from_part(owner: int, places: np.ndarray) -> Columns:
             (part, window), own = self._windows[owner], positions[places]
             outer = occasion._replace(epoch=epochs[places]) if epochs.ndim else occasion
-            window = window._replace(occasion=self._occasion(owner, own, outer))
+            window = Window(window.rows, window.numbers, self._occasion(owner, own, outer))
             return part.program_for(names).compute(window, self._within(owner, own))
 
         return column_rows.from_owners(self._owners(positions), from_part)

@@ -47,22 +47,27 @@ class CsvFields(Payload):
             [shapes.setdefault(each._replace(start=0), len(shapes)) for each in files.layouts]
         )
         self._shapes = list(shapes)
+        found = {name: _FIELD_TYPES[code] for name, code in self._field_types.items()}
+        self._plain = {name: np.dtype(dtype) for name, dtype in found.items() if dtype == schema[name].dtype != "bytes"}
 
     def key(self) -> Any:
         return repr(self.options), self._shapes, self._dates, self._field_types
 
     def decode_fields(
         self, rows: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool, skips: bool
-    ) -> tuple[list[NativeColumn], list[Fault]]:
-        numbers = {name: number for number, name in enumerate(columns)}
-        used, shape_of_origin = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
-        shapes = [self._shapes[number] for number in used]
+    ) -> tuple[list[Any], list[Fault]]:
+        """A column is a NativeColumn; or an array, if it needs no conversion."""
+        numbers, shapes = {name: number for number, name in enumerate(columns)}, self._shapes
+        if len(shapes) > 1:
+            used, shape_of_origin = np.unique(self._shape_of_file[rows.origins.files], return_inverse=True)
+            shapes = [shapes[number] for number in used]
         targets = [[numbers.get(name, _UNWANTED) for name in s.names] + [_SPARE] * s.spare for s in shapes]
         shape_of = shape_of_origin[rows.origin_of(positions)] if len(shapes) > 1 else np.empty(0, np.int64)
         types = [self._field_types[name] for name in columns]
         records, spelling, merges = rows.for_native(positions), self.options.spelling(), self._files.merges
         layouts = [(s.dialect._replace(merges=merges), each, s.header) for s, each in zip(shapes, targets)]
-        decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults)
+        plain = tuple(map(self._plain.get, columns))
+        decoded, faults = _native.decode_csv(records, layouts, shape_of, types, spelling, all_faults, plain)
         described = []
         for row, column, code, detail in faults:
             layout, position = shapes[shape_of[row] if len(shape_of) else 0], positions[row]
@@ -93,15 +98,13 @@ class CsvFields(Payload):
         results = {}
         for name, column in zip(columns, decoded):
             try:
-                results[name] = self._column(name, column)
+                results[name] = self._column(name, column) if isinstance(column, tuple) else column
             except BadRows as bad:
                 raise bad.in_column(name) from None
         return results
 
     def _column(self, name: str, decoded: NativeColumn) -> Column:
         type_, found = self.schema[name], _FIELD_TYPES[self._field_types[name]]
-        if decoded[-1] is None and found == type_.dtype != "bytes":
-            return decoded[0].view(found)
         parts = parts_of(decoded, found)
         if kind_of(type_.dtype) in "UM":
             parts, found = as_text(parts), "str"

@@ -88,31 +88,36 @@ class Examples(Payload):
         self._features, self._sequence, self._strict = features, sequence, strict
         self.schema = {name: feature.type for name, feature in features.items()}
         self._specs = {}
-        self._plain = {}  # the dtype and shape of numbers that need no conversion, by far the most common columns
+        self._plain = {}  # the dtype of a row, for numbers that need no conversion: by far the most common columns
+        self._requests: dict[tuple[str, ...], tuple[Any, Any, Any]] = {}  # by the columns asked for
         for name, feature in features.items():
             feature.check(name)
             width = math.prod(item_of(feature.type).shape) if feature.is_fixed else -1
             self._specs[name] = (feature.key, feature.in_lists, STORED_DTYPES.index(feature.stored_dtype), width)
             if isinstance(type_ := feature.type, Dense) and type_.dtype == feature.stored_dtype != "bytes":
-                self._plain[name] = np.dtype(type_.dtype), type_.shape and (-1, *type_.shape)
+                self._plain[name] = np.dtype((type_.dtype, type_.shape))
 
     def key(self) -> Any:
         return self._specs, self._sequence, self._strict
 
+    def _request(self, columns: tuple[str, ...]) -> tuple[Any, Any, Any]:
+        if (request := self._requests.get(columns)) is None:
+            wanted = dict.fromkeys(columns)
+            specs = [self._specs[name] for name in wanted]
+            specs += [(*spec[:2], 0, 0) for name, spec in self._specs.items() if name not in wanted]
+            request = self._requests[columns] = wanted, specs, tuple(map(self._plain.get, wanted))
+        return request
+
     def decode(self, records: Records, positions: np.ndarray, columns: Sequence[str], all_faults: bool) -> Columns:
-        wanted = dict.fromkeys(columns)
-        specs = [self._specs[name] for name in wanted]
-        specs += [(*spec[:2], 0, 0) for name, spec in self._specs.items() if name not in wanted]
+        wanted, specs, plain = self._request(tuple(columns))
         decoded, faults = _native.decode_examples(
-            records.for_native(positions), specs, self._sequence, self._strict, all_faults
+            records.for_native(positions), specs, self._sequence, self._strict, all_faults, plain
         )
         if faults:
             raise BadRows(self._describe(fault, columns) for fault in faults)
-        results = {}
-        for name, column in zip(wanted, decoded):
-            if column[-1] is None and (plain := self._plain.get(name)):
-                dtype, shape = plain
-                results[name] = column[0].view(dtype).reshape(shape) if shape else column[0].view(dtype)
+        results = dict(zip(wanted, decoded))
+        for name, column in zip(wanted, decoded) if tuple in map(type, results.values()) else ():
+            if not isinstance(column, tuple):
                 continue
             try:
                 results[name] = self._features[name].column(column)
