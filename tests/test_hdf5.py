@@ -9,6 +9,7 @@ import pytest
 from public_data import DATA, each_file, needs_data
 
 import feedframe as ff
+from feedframe.formats.hdf5.deflated import read_deflated
 from feedframe.io.files import LocalFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning", "ignore:.*missing floats")
@@ -179,3 +180,31 @@ def test_a_soft_link_within_the_file_is_a_column(tmp_path):
         file["raw/y"], file["g/x"], file["outside"] = [3, 4], [1, 2], h5py.ExternalLink("other.h5", "/")
         file["g/y"], file["g/z"] = h5py.SoftLink("/raw/y"), h5py.SoftLink("/outside/z")
     assert ff.read_hdf(tmp_path, "g").to_arrow().to_pydict() == {"x": [1, 2], "y": [3, 4]}
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">i4", "f8", "i2,f4"])
+@pytest.mark.parametrize("filters", [{}, {"shuffle": True}, {"fletcher32": True}])
+def test_deflated_chunks_hold_what_h5py_reads_with_ragged_edges_and_unwritten_ones(tmp_path, dtype, filters):
+    values = np.random.default_rng(0).integers(0, 200, (700, 50, 9)).astype(dtype)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name, written in [("whole", 700), ("gappy", 300), ("blank", 0)]:
+            dataset = file.create_dataset(name, values.shape, dtype, chunks=(130, 32, 5), compression=1, **filters)
+            dataset[:written] = values[:written]
+        expected = {name: file[name][()] for name in file}
+        quick = read_deflated(file["whole"], [range(5, 140), range(600, 700)])
+    assert quick is None if "fletcher32" in filters else np.array_equal(quick, values[np.r_[5:140, 600:700]])
+    for key, array in expected.items():
+        batches = list(ff.read_hdf(tmp_path / "a.h5", key).batches(64, buffer=4 << 20))
+        for name, column in ({name: array[name] for name in array.dtype.names or ()} or {key: array}).items():
+            assert np.array_equal(np.concatenate([batch[name] for batch in batches]), column)
+
+
+def test_a_damaged_deflated_chunk_is_an_error(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", data=np.arange(50_000), chunks=(10_000,), compression=1)
+        chunk = dataset.id.get_chunk_info(2)
+    data = bytearray(path.read_bytes())
+    data[chunk.byte_offset + chunk.size - 1] ^= 1  # its checksum
+    path.write_bytes(data)
+    with pytest.raises(ff.DataError, match="cannot be read"):
+        ff.read_hdf(path).collect()

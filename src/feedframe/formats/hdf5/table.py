@@ -19,6 +19,7 @@ from feedframe.columns.ragged import RaggedArray
 from feedframe.columns.rows import concat, take, transposed
 from feedframe.errors import BadRows, DataError, warn
 from feedframe.extras import require
+from feedframe.formats.hdf5.deflated import read_deflated
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
 from feedframe.order.blocks import BlockTable
@@ -79,6 +80,7 @@ class _Dataset(NamedTuple):
     start: int | None  # in the file, if its rows lie there end to end as NumPy has them
     row_bytes: int  # in memory
     chunk_rows: int  # that are inflated together
+    plain_chunks: bool  # whether all were written, with values and axes as NumPy has them
 
 
 @contextmanager
@@ -142,7 +144,9 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
         items = (item for leaf in leaves if leaf.dtype == object for item in leaf.flat)
         row_bytes += sum(len(i) if isinstance(i, bytes) else getattr(i, "nbytes", 0) for i in items) // len(sample)
     filtered = dataset.chunks and dataset.id.get_create_plist().get_nfilters()
-    return _Dataset(dtype, dataset.shape[1:], start, row_bytes, dataset.chunks[0] if filtered else 1)
+    chunk_count = math.prod(-(-length // step) for length, step in zip(dataset.shape, dataset.chunks or ()))
+    plain = bool(as_numpy and filtered and dataset.id.get_num_chunks() == chunk_count)
+    return _Dataset(dtype, dataset.shape[1:], start, row_bytes, dataset.chunks[0] if filtered else 1, plain)
 
 
 class Hdf5Table(Table):
@@ -189,7 +193,7 @@ class Hdf5Table(Table):
     def _read_datasets(self, names: set[str], ranges: list[range]) -> dict[str, np.ndarray]:
         arrays, rows = {}, sum(map(len, ranges))
         for name in names:
-            dtype, item_shape, start, row_bytes, _ = self._datasets[name]
+            dtype, item_shape, start, row_bytes, *_ = self._datasets[name]
             if start is not None:  # without h5py, which lets one thread in at a time
                 arrays[name] = (
                     read_raw_rows(self._file, start, row_bytes, ranges).view(dtype).reshape(rows, *item_shape)
@@ -200,7 +204,10 @@ class Hdf5Table(Table):
                     dataset = self._dataset(root, name)
                     if dataset.chunks and not isinstance(self._file, LocalFile):
                         handle.prefetch(_chunk_ranges(dataset, ranges))
-                    arrays[name] = concat([dataset[part.start : part.stop] for part in ranges])
+                    array = read_deflated(dataset, ranges) if self._datasets[name].plain_chunks else None
+                    arrays[name] = (
+                        concat([dataset[part.start : part.stop] for part in ranges]) if array is None else array
+                    )
         return arrays
 
 
