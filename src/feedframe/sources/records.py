@@ -21,7 +21,7 @@ from feedframe.io.streams import STREAM_STATE_BYTES, Stream
 from feedframe.lru import Lru
 from feedframe.order.blocks import BlockTable
 from feedframe.order.cutting import record_blocks
-from feedframe.schema import Schema
+from feedframe.schema import TEXT, Dense, Schema
 from feedframe.sources.containers import Container, Origins, Records
 from feedframe.sources.contract import BlockSource, Load, Locator, Rows, Traits
 from feedframe.sources.decoders import Decoders
@@ -130,16 +130,21 @@ class RecordSource(BlockSource):
         return self._index(size, workers).table
 
     def reader(self, size: int, columns: Sequence[str], workers: Workers) -> Load:
-        return _RecordReader(self, self._index(size, workers), workers).load
+        # A few numbers take what their types say, whatever the record's size, which then only stands for the work.
+        types = self.schema.values() if self.traits.skips_bad_rows else [self.schema[name] for name in columns]
+        scalars = all(isinstance(type_, Dense) and not type_.shape and type_.dtype not in TEXT for type_ in types)
+        return _RecordReader(self, self._index(size, workers), workers, 0.5 if scalars else 1.0).load
 
 
 class _RecordRows(Rows):
-    def __init__(self, source: RecordSource, records: Records) -> None:
-        self._source, self._records = source, records
+    def __init__(self, source: RecordSource, records: Records, share: float = 1.0) -> None:
+        """A row is taken to need this `share` of its record's size."""
+        self._source, self._records, self._share = source, records, share
         self.count, self.nbytes = records.count, len(records.data)
 
     def sizes(self) -> Sizes:
-        return np.subtract(self._records.ends, self._records.starts, out=np.empty(self.count, np.float32))
+        sizes = np.subtract(self._records.ends, self._records.starts, out=np.empty(self.count, np.float32))
+        return np.multiply(sizes, self._share, out=sizes)
 
     def take(self, positions: np.ndarray, columns: Sequence[str], occasion: Occasion) -> Columns:
         return self._source.decode(self._records, positions, columns)
@@ -160,8 +165,8 @@ class _Stretch(NamedTuple):
 
 
 class _RecordReader:
-    def __init__(self, source: RecordSource, index: Index, workers: Workers) -> None:
-        self._source, self._index, self._workers = source, index, workers
+    def __init__(self, source: RecordSource, index: Index, workers: Workers, share: float) -> None:
+        self._source, self._index, self._workers, self._share = source, index, workers, share
         self._streams = Lru(index.open_streams * STREAM_STATE_BYTES)  # by file
 
     def load(self, blocks: np.ndarray) -> Rows:
@@ -188,7 +193,7 @@ class _RecordReader:
                 workers.map(partial(read, turn), stretches)
         records = table.first_rows[blocks] - table.first_rows[index.first_blocks[files]]
         origins = Origins(positions[:-1], files, records, index.offsets[blocks] - bounds[:-1])
-        return _RecordRows(self._source, Records(container, data, starts, ends, origins))
+        return _RecordRows(self._source, Records(container, data, starts, ends, origins), self._share)
 
     def _stretches(
         self, blocks: np.ndarray, files: np.ndarray, bounds: np.ndarray, positions: np.ndarray, tasks: list[slice]
