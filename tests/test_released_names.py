@@ -5,8 +5,9 @@ from pins.names import breaks, operators, parse, public_names
 from pins.store import RELEASED, pinned
 
 
-def test_the_public_names():
-    assert breaks(parse((RELEASED / "names.txt").read_text().splitlines()), public_names()) == []
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("names*.txt")), ids=lambda path: path.name)
+def test_the_public_names(path):
+    assert breaks(parse(path.read_text().splitlines()), public_names()) == []
 
 
 def test_the_operators():
