@@ -69,9 +69,13 @@ def computed(
         rows, numbers, reason = window.rows, window.numbers.at(positions), skipped.reasons[0] if skipped else None
         return Computed(numbers, measures, columns, rows.locator(positions), rows.may_skip(positions), reason, faults)
 
-    slices = reader.program.slices
-    tasks = (partial(compute, window, part) for window, positions in picks for part in slices(window, positions))
-    return workers.stream(lambda task: task(), tasks)
+    def tasks() -> Iterator[Callable[[], Computed]]:
+        for window, positions in picks:
+            for part in reader.program.slices(window, positions):
+                yield partial(compute, window, part)
+            del window  # before the next is loaded
+
+    return workers.stream(lambda task: task(), tasks())
 
 
 def _patched(
