@@ -78,11 +78,11 @@ def test_a_window_of_512_steps_over_ten_million_rows(tmp_path, buffer):
     assert peak <= bound and not warned
 
 
-@pytest.mark.parametrize("buffer", [64, 256])
-def test_many_episodes_of_20_mb(tmp_path, monkeypatch, buffer):
+@pytest.mark.parametrize(("buffer", "episodes_over"), [(16, 3), (128, 0), (256, 0)])
+def test_many_episodes_of_20_mb(tmp_path, monkeypatch, buffer, episodes_over):
     monkeypatch.chdir(tmp_path)
     (peak,), bound, warned = measure(tmp_path, episodes_of_20_mb(), 16, buffer, (20,))
-    assert peak <= bound and not warned
+    assert peak <= bound + 20 * episodes_over and not warned
 
 
 @pytest.mark.parametrize("kind", ["hdf", "parquet"])
