@@ -9,7 +9,7 @@ FUZZ_CXX ?= clang++
 FUZZ_LIMIT ?= -max_total_time=600
 FUZZ_TARGETS := framing example sequence jpeg tensor csv json tar parquet
 
-.PHONY: demo test lint bench fuzz packages gpu
+.PHONY: demo test lint docs bench fuzz packages gpu
 
 demo: $(VENV)/.built
 	@$(BIN)/python examples/demo.py $(if $(DATA),'$(DATA)')
@@ -22,6 +22,9 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(shell find native fuzz -name '*.cpp' -o -name '*.h')
+
+docs: $(VENV)/.built
+	@$(BIN)/python docs/reference.py build/docs/reference.html
 
 bench: $(VENV)/.group-bench
 	$(BIN)/python benchmarks/run.py $(BENCH_DATA) $(ONLY)

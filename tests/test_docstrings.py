@@ -7,6 +7,8 @@ import re
 
 import pytest
 from pins.names import public_names
+from public_data import ROOT
+from scripts import run_python
 
 import feedframe as ff
 
@@ -50,6 +52,17 @@ def test_a_public_name_is_documented(name):
     elif not (callable(value) or inspect.ismodule(value) or isinstance(value, property)):  # a field
         value, arguments = resolve(owner), [member]
     assert gaps(value.__doc__, arguments) == []
+
+
+def test_the_reference_has_every_public_function_and_keeps_text_as_text(tmp_path):
+    run_python(ROOT / "docs/reference.py", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    anchors = re.findall(r' id="([^"]*)"', page)
+    functions = [name.removesuffix(".__init__") for name, signature in NAMES.items() if signature is not None]
+    assert len(functions) > 150 and len(anchors) == len(set(anchors))
+    assert [n for n in functions if not any(n.endswith(a.removeprefix("ff")) for a in anchors)] == []
+    assert set(re.findall(r'href="#([^"]*)"', page)) == set(anchors)
+    assert "<strong>shuffle, seed</strong>" in page and ">>>" not in page
 
 
 @pytest.mark.parametrize(
