@@ -37,6 +37,9 @@ def write_example_files(folder):
     write_vcf(folder / "calls.vcf", "ABC", ["1 5 A G 0/1 0/0 0/0", "1 9 A G 1/1 0/1 ./.", "2 5 A G 0/0 1/1 0/0"])
     DNARecordsWriter(folder / "calls.vcf").write(folder / "genotypes", **EVERYTHING)
     _write_tfds(folder / "reviews")
+    reviews = pd.DataFrame({"text": ["good", "bad"], "label": [1, 0]})
+    reviews.to_json(folder / "reviews.jsonl", orient="records", lines=True)
+    reviews.to_feather(folder / "reviews.arrow")
     photo = (folder / "pets/cat/1.jpg").read_bytes()
     for shard in range(2):
         samples = ({"__key__": f"{i:04}", "jpg": photo, "cls": i % 2} for i in range(10 * shard, 10 * shard + 10))
