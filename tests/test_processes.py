@@ -303,6 +303,24 @@ def test_a_script_needs_no_guard_and_runs_once(tmp_path):
     assert printed.splitlines() == ["begun", *["mapping"] * 4, "[102, 104]"]
 
 
+def test_a_module_sees_the_arguments_of_the_program(tmp_path):
+    (tmp_path / "settings.py").write_text(
+        textwrap.dedent("""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--scale", type=int, default=1)
+        flags = parser.parse_args()
+        def scaled(batch):
+            return batch["x"].item() * flags.scale
+        """)
+    )
+    code = """
+    import settings
+    print(list(ff.from_arrays({"x": [1, 2]}).batches(1, threads=1).map(settings.scaled, processes=True)))
+    """
+    assert run_code(code, "--scale", 5, cwd=tmp_path) == "[5, 10]\n"
+
+
 def test_a_function_that_was_typed_in():
     typed = """import feedframe as ff
 class Scale:

@@ -126,6 +126,7 @@ class _Surroundings(NamedTuple):
     """What a process inherits. One that was started in others is not used again."""
 
     path: list[str]
+    arguments: list[str]  # which a module may parse as it is imported
     folder: tuple[int, ...]  # its inode and device
     environment: dict[str, str]
 
@@ -133,7 +134,8 @@ class _Surroundings(NamedTuple):
     def now(cls) -> _Surroundings:
         # The processes fill the cores between them, and must agree on the hash of a string, as threads do.
         defaults = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": str(hash("feedframe") % 2**32)}
-        return cls([str(entry) for entry in sys.path], os.stat(".")[1:3], defaults | dict(os.environ))
+        path, arguments = list(map(str, sys.path)), list(map(str, sys.argv))
+        return cls(path, arguments, os.stat(".")[1:3], defaults | dict(os.environ))
 
 
 class _Worker:
@@ -148,9 +150,10 @@ class _Worker:
         _workers.add(self)
         with theirs, io.FileIO(watched):
             shared = theirs.fileno(), self.channel.memory.fileno()
-            program = f"import sys; sys.path[:] = {surroundings.path!a}; from {__name__} import serve; serve{shared}"
+            setting = f"import sys; sys.path[:] = {surroundings.path!a}; del sys.argv[0]"
+            program = f"{setting}; from {__name__} import serve; serve{shared}"
             self.process = subprocess.Popen(
-                [sys.executable, "-u", "-c", program],
+                [sys.executable, "-u", "-c", program, *surroundings.arguments],
                 stdin=subprocess.DEVNULL,
                 env=surroundings.environment,
                 pass_fds=(*shared, watched),
