@@ -21,6 +21,7 @@ import scipy.sparse
 from scripts import run_code, run_python
 
 import feedframe as ff
+from feedframe.feed.processes.crew import InProcesses
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 
@@ -161,6 +162,13 @@ def test_processes_last_from_loop_to_loop_and_see_what_changed(monkeypatch):
     del loader, batches
     gc.collect()
     assert not psutil.pid_exists(third)
+
+
+def test_a_process_that_starts_late_gets_the_arrays_as_they_were():
+    table = np.zeros(100_000)
+    with InProcesses(lambda: table.sum(), rng=False).for_loop(lambda: False) as call:
+        table += 1
+        assert call() == 0
 
 
 def test_processes_are_kept_only_after_the_last_epoch_of_a_loop():

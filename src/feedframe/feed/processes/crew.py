@@ -56,7 +56,8 @@ class _Crew:
     def __init__(self, function: Callable[..., Any], spare: deque[_Worker]) -> None:
         try:
             pickler = Pickler(outward=True)
-            self._function = pickler.parts(function)
+            # Copied, since a worker may be hired after the program has changed an array.
+            self._function = [memoryview(bytes(part)) for part in pickler.parts(function)]
         except Exception as error:
             raise SchemaError(
                 f"The function given to map cannot be sent to another process: {reason_of(error)}. Make what it "
