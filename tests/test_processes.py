@@ -13,6 +13,7 @@ import threading
 import time
 from collections import namedtuple
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -200,6 +201,26 @@ def test_classes_come_back_as_they_are():
     (pair,) = numbers(1).map(lambda _: Pair(Side.RIGHT, Box(7)), processes=True)
     pair.box.note()
     assert type(pair) is Pair and pair == (Side.RIGHT, Box(7)) and calls == [7]
+
+
+def test_classes_with_slots_come_back():
+    @dataclasses.dataclass(slots=True)
+    class Point:
+        x: int = 0
+
+    class Named(Point):
+        pass
+
+    class Both(NamedTuple):
+        point: Point
+        named: Named
+
+    def make(_):
+        (named := Named(2)).name = "two"
+        return Both(Point(1), named)
+
+    ((point, named),) = numbers(1).map(make, processes=True)
+    assert (point, named, named.name) == (Point(1), Named(2), "two")
 
 
 class Refusal(Exception):

@@ -10,6 +10,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from inspect import isfunction
 from types import CodeType
@@ -65,6 +66,8 @@ class Pickler(cloudpickle.Pickler):
                 return _returned_class, (_borrowed[value],)
             if (copy := super().reducer_override(value)) is NotImplemented or not self._outward:
                 return copy
+            if vars(value).get("__slots__") and not issubclass(value, Enum):
+                copy[1][3]["__slots__"] = value.__slots__  # or the copy's instances would not fit the original
             _lent[id(value)] = value
             return _borrowed_class, (id(value), *copy[:2]), *copy[2:]
         if kind is CodeType:  # cloudpickle would drop the name of its file, which a traceback needs
