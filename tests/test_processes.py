@@ -360,6 +360,36 @@ print(list(ff.from_arrays({"x": [1, 2]}).batches(1, threads=1).map(Scale(), proc
     assert run_python("-i", input=typed) == "[3, 6]\n"
 
 
+def test_a_script_may_cache_with_functools():
+    code = """
+    import functools, math, urllib.parse
+
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    class Scale:
+        @functools.cached_property
+        def by(self):
+            return 10
+
+        @functools.lru_cache(3)
+        def of(self, x):
+            return self.by * x
+
+    root, scale = functools.lru_cache(5, typed=True)(math.isqrt), Scale()
+    split = urllib.parse.urlsplit
+
+    def work(batch):
+        x = batch["x"].item()
+        return fibonacci(x), scale.of(x), root(x), root.cache_parameters(), split is urllib.parse.urlsplit
+
+    loader = ff.from_arrays({"x": [4, 80]}).batches(1, threads=1)
+    assert list(loader.map(work, processes=True)) == list(loader.map(work))
+    """
+    run_code(code)
+
+
 def test_a_fork_has_processes_of_its_own():
     code = """
     import os

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from inspect import isfunction
 from types import CodeType
 from typing import Any
@@ -23,6 +23,7 @@ from feedframe.errors import FeedframeError, reason_of
 
 _LEAST_APART = 1 << 16  # bytes. A smaller array is copied out of its message, so keeping it does not keep the rest
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CachedFunction = type(lru_cache(len))
 
 
 def as_parts(value: Any, what: str, *, outward: bool) -> list[memoryview]:
@@ -72,6 +73,10 @@ class Pickler(cloudpickle.Pickler):
             return _borrowed_class, (id(value), *copy[:2]), *copy[2:]
         if kind is CodeType:  # cloudpickle would drop the name of its file, which a traceback needs
             return marshal.loads, (marshal.dumps(value),)
+        if kind is _CachedFunction and not _is_importable(value):  # which is pickled only as a name
+            return _cached_function, (value.__wrapped__, value.cache_parameters())
+        if kind is cached_property:  # in Python 3.11 it holds a lock
+            return kind, (value.func,), {"attrname": value.attrname}
         if kind is getattr(sys.modules.get("torch"), "Tensor", None):
             return _reduced_tensor(value)
         if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ is Exception.__reduce__:
@@ -87,6 +92,16 @@ def _borrowed_class(key: int, make: Callable[..., type], arguments: tuple[Any, .
 
 def _returned_class(key: int) -> type:
     return _lent[key]
+
+
+def _is_importable(function: Any) -> bool:
+    with suppress(pickle.PicklingError, AttributeError):
+        return function.__module__ != "__main__" and bool(pickle.dumps(function))
+    return False
+
+
+def _cached_function(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**parameters)(function)
 
 
 def _bare_error(kind: type[Exception], arguments: tuple[Any, ...]) -> Exception:
