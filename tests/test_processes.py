@@ -271,6 +271,26 @@ def test_a_mishap_arrives_at_its_batch(mishap, kind, words):
     assert next(iter(resumed))["x"] == [5]
 
 
+class Missing(FileNotFoundError):
+    def __init__(self, path):
+        super().__init__(2, "no such image", path)
+
+
+class Unreadable(OSError):
+    def __init__(self, path):
+        super().__init__(f"cannot read {path}")
+
+
+@pytest.mark.parametrize("make", [lambda: np.exceptions.AxisError(2, 1), lambda: Missing("a"), lambda: Unreadable("a")])
+def test_an_error_keeps_its_type_and_its_words(make):
+    def fail(_):
+        raise make()
+
+    with pytest.raises(type(make())) as caught:
+        list(numbers(1).map(fail, processes=True))
+    assert str(caught.value) == str(make())
+
+
 def test_what_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(ff.SchemaError, match=r"function given to map cannot be sent.*lock.*leave out processes=True"):

@@ -23,6 +23,7 @@ from feedframe.errors import FeedframeError, reason_of
 
 _LEAST_APART = 1 << 16  # bytes. A smaller array is copied out of its message, so keeping it does not keep the rest
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_ERROR_REDUCERS = (Exception.__reduce__, OSError.__reduce__, ImportError.__reduce__)
 _CachedFunction = type(lru_cache(len))
 
 
@@ -79,8 +80,8 @@ class Pickler(cloudpickle.Pickler):
             return kind, (value.func,), {"attrname": value.attrname}
         if kind is getattr(sys.modules.get("torch"), "Tensor", None):
             return _reduced_tensor(value)
-        if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ is Exception.__reduce__:
-            return _bare_error, (kind, value.args), vars(value)
+        if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ in _ERROR_REDUCERS:
+            return _reduced_error(value)
         self.met_generator |= issubclass(kind, _GENERATORS)
         return super().reducer_override(value)
 
@@ -104,9 +105,18 @@ def _cached_function(function: Callable[..., Any], parameters: dict[str, Any]) -
     return lru_cache(**parameters)(function)
 
 
+def _reduced_error(error: Any) -> Any:
+    """Pickle would pass its message to an `__init__` that takes something else, and leave out its slots."""
+    kind, arguments, *state = error.__reduce__()
+    own = object.__getstate__(error)
+    return _bare_error, (kind, arguments), dict(*state, **(own[1] if isinstance(own, tuple) else {}))
+
+
 def _bare_error(kind: type[Exception], arguments: tuple[Any, ...]) -> Exception:
-    """Pickle would pass its message to an `__init__` that takes something else."""
-    return kind.__new__(kind, *arguments)
+    error = kind.__new__(kind, *arguments)
+    if isinstance(error, OSError):  # which takes its number and its file from there
+        OSError.__init__(error, *arguments)
+    return error
 
 
 def _reduced_tensor(tensor: Any) -> Any:
