@@ -314,6 +314,14 @@ def test_a_generator_that_would_be_copied_warns():
         list(numbers(1).map(lambda _: generator.random(), processes=True))
 
 
+def test_so_does_one_of_torch():
+    import torch
+
+    generator = torch.Generator()
+    with pytest.warns(ff.FeedframeWarning, match="same numbers. Pass rng=True"):
+        list(numbers(1).map(lambda _: torch.rand(1, generator=generator), processes=True))
+
+
 @linux
 def test_a_break_leaves_nothing_even_if_the_function_hangs(tmp_path):
     def hang(batch):

@@ -78,11 +78,11 @@ class Pickler(cloudpickle.Pickler):
             return _cached_function, (value.__wrapped__, value.cache_parameters())
         if kind is cached_property:  # in Python 3.11 it holds a lock
             return kind, (value.func,), {"attrname": value.attrname}
-        if kind is getattr(sys.modules.get("torch"), "Tensor", None):
+        if kind is getattr(torch := sys.modules.get("torch"), "Tensor", None):
             return _reduced_tensor(value)
         if issubclass(kind, Exception) and isfunction(kind.__init__) and kind.__reduce__ in _ERROR_REDUCERS:
             return _reduced_error(value)
-        self.met_generator |= issubclass(kind, _GENERATORS)
+        self.met_generator |= issubclass(kind, _GENERATORS) or kind is getattr(torch, "Generator", None)
         return super().reducer_override(value)
 
 
