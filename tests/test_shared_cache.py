@@ -252,6 +252,15 @@ def test_a_store_that_may_only_be_read_is_read(s3):
     assert len(caught) == 1
 
 
+@pytest.mark.filterwarnings("ignore:The cache")
+def test_a_claim_that_may_not_be_read_stalls_nobody(s3, monkeypatch):
+    monkeypatch.setattr(cache, "wait_for", lambda *_: pytest.fail("it would wait for ever"))
+    s3.refused = ("GET", "HEAD", "DELETE")
+    shared(3)  # which leaves its claims
+    cache._store_at.cache_clear()  # as in the next job
+    assert shared(3) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("url", ["http://me:hush@127.0.0.1:{}/c?key=hush", "ftp://me:hush@127.0.0.1:{}/c", "nil://{}"])
 def test_a_store_that_is_down_is_named_once_and_without_its_secrets(monkeypatch, url):
     monkeypatch.setenv("FEEDFRAME_CACHE", url.format(free_port()))

@@ -130,7 +130,8 @@ class Remote:
         claims = self._claims_to_end(name)
         is_won = False if claims is None else self._mark(claims[-1], "create")
         if not (claims and is_won):
-            yield is_won is None  # a store that cannot be written holds nobody back
+            # A store that cannot be written holds nobody back. Nor does a claim whose end we could never see.
+            yield claims is not None and (is_won is None or self.read(claims[-1]) is None)
             return
         ended = threading.Event()
         renewing = threading.Thread(target=self._renew, args=(claims[-1], ended), name="feedframe-claim", daemon=True)
