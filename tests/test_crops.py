@@ -284,3 +284,12 @@ def test_a_fit_on_cropped_pixels_is_saved(tmp_path):
     (fitted := ff.fit.Fitted.fit(frame, y=ff.fit.standardize(pixels))).save(tmp_path / "fit.json")
     loaded = ff.fit.Fitted.load(tmp_path / "fit.json")
     assert np.array_equal(frame.select(loaded).collect()["y"], frame.select(fitted).collect()["y"])
+
+
+@pytest.mark.parametrize("given", [{"flip": col("flip")}, {"crop": col("box")}])
+def test_a_crop_or_flip_for_each_step_stays_with_it_when_there_are_as_many_cameras(given):
+    Image.fromarray(np.array([[0, 255]], "u1")).save(file := io.BytesIO(), "PNG")
+    files = np.array([[[file.getvalue()] * 2] * 2], object)
+    frame = ff.from_arrays({"b": files, "flip": [[True, False]], "box": np.array([[[0, 0, 1, 1], [0, 1, 1, 1]]])})
+    frame = frame.select(x=col("b").decode_image((1, 2), "L", **given))
+    assert frame.explode("x").collect()["x"].tolist() == frame.collect()["x"][0].tolist()

@@ -19,6 +19,7 @@ from feedframe.errors import SchemaError, listing
 from feedframe.expr.binding import bind
 from feedframe.expr.context import Occasion
 from feedframe.expr.names import column_names
+from feedframe.expr.tensors import outer_shape
 from feedframe.expr.tree import Node, walk
 from feedframe.plan import Plan
 from feedframe.plan.steps import Project
@@ -65,11 +66,17 @@ def _commutes(state: Deferred, name: str, plan: Plan) -> bool:
         n._operands and set(inputs_of(n)) & set(lists) and not is_itemwise(n) for n in walk(expression)
     ):
         return False
+    wholes = [(expression, plan.schema[name])]
+    # Crops and flips line up from the first axis, so those that have it must lose it with their images.
+    for node in walk(expression):
+        for role, operand in zip(node._options.get("given", ()), node._operands[1:]):
+            if len(outer_shape(type_ := bind([operand], schema)[0].type)) > (role == "crop"):
+                wholes.append((operand, type_))
+    items = {**schema, **{each: item_type(schema[each]) for each in lists}}
     try:
-        (bound,) = bind([expression], {**schema, **{each: item_type(schema[each]) for each in lists}})
+        return all(bind([node], items)[0].type == item_type(whole) for node, whole in wholes)
     except SchemaError:
         return False
-    return bound.type == item_type(plan.schema[name])
 
 
 class Explode(Gathering):
