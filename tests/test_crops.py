@@ -293,3 +293,8 @@ def test_a_crop_or_flip_for_each_step_stays_with_it_when_there_are_as_many_camer
     frame = ff.from_arrays({"b": files, "flip": [[True, False]], "box": np.array([[[0, 0, 1, 1], [0, 1, 1, 1]]])})
     frame = frame.select(x=col("b").decode_image((1, 2), "L", **given))
     assert frame.explode("x").collect()["x"].tolist() == frame.collect()["x"][0].tolist()
+
+
+def test_a_size_over_the_limit_on_pixels_is_refused_where_it_is_written():
+    with pytest.raises(ff.SchemaError, match="FEEDFRAME_MAX_IMAGE_PIXELS"):
+        ff.from_arrays({"b": [b""]}).select(x=col("b").decode_image(65_536))

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
+from feedframe import limits
 from feedframe.arguments import check_choice, check_integer
 from feedframe.columns.parts import Parts, both_known
 from feedframe.errors import SchemaError, warn
@@ -59,6 +60,8 @@ def bind_decode_image(
     for name, each in zip(given, types):
         _check_operand(name, each, type_)
     how = single.Decoding(**options)
+    if how.size and math.prod(how.size) > limits.IMAGE_PIXELS.value:
+        raise SchemaError(f"the size {how.size} is {limits.IMAGE_PIXELS.refusal}")
     said: dict[str, object] = {}
 
     def kernel(strings: Parts, *operands: Parts) -> Parts:
