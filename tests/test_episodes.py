@@ -313,3 +313,8 @@ def test_one_name_that_would_draw_twice_is_warned_of(derive):
     frame.assign(b=ff.random("other")).assign(c=ff.random("other"))
     with pytest.warns(ff.FeedframeWarning, match="draw 'crop' was also made"):
         frame.assign(b=ff.random("crop"))
+
+
+def test_a_late_column_with_an_empty_name_replaces_no_other():
+    frame = ff.from_arrays({"x": [[1, 2]], "n": [3]}).assign({"": ff.random("r")}).assign(n=col("n") + 1)
+    assert frame.explode("x").collect()["n"].tolist() == [4, 4]

@@ -87,7 +87,10 @@ def _with(node: Node, operands: tuple[Node, ...]) -> Node:
 
 
 def _substituted(root: Node, columns: Mapping[str, Node]) -> Node:
-    return _rebuilt(root, lambda node, operands: columns.get(column_name(node) or "", _with(node, operands)))
+    def change(node: Node, operands: tuple[Node, ...]) -> Node:
+        return _with(node, operands) if (name := column_name(node)) is None else columns.get(name, node)
+
+    return _rebuilt(root, change)
 
 
 def _through(state: Deferred, step: Step) -> Deferred:
