@@ -1,5 +1,7 @@
 import io
 import pickle
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -189,6 +191,36 @@ def test_raw_images_come_upright(kind):
     (exif := Image.Exif())[0x0112] = 6
     data = saved(Image.fromarray(IDS), kind, exif=exif)
     assert decoded(data, (7, 5), "raw")[..., 0].tolist() == np.rot90(IDS, -1).tolist()
+
+
+def grey_tiff(bits, width, row, photometric=1):
+    tags = {256: width, 257: 1, 258: bits, 262: photometric, 273: 8, 279: len(row)}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return struct.pack("<4sI", b"II*", 8 + len(row)) + row + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+def grey_png(bits, width, row):
+    chunks = b"IHDR" + struct.pack(">IIB4x", width, 1, bits), b"IDAT" + zlib.compress(b"\0" + row), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+
+
+GREYS = {  # the file, its numbers, and how bright they look
+    "pgm-20": (b"P5 3 1 20\n\0\1\x14", [0, 1, 20], [0, 13, 255]),
+    "pgm-4095": (b"P5 2 1 4095\n\0\1\x0f\xff", [1, 4095], [0, 255]),
+    "pgm-text": (b"P2 2 1 1000\n7 1000\n", [7, 1000], [1, 255]),
+    "png-2": (grey_png(2, 4, b"\x1b"), [0, 1, 2, 3], [0, 85, 170, 255]),
+    "png-4": (grey_png(4, 2, b"\x1f"), [1, 15], [17, 255]),
+    "tiff-4": (grey_tiff(4, 2, b"\x1f"), [1, 15], [17, 255]),
+    "tiff-12": (grey_tiff(12, 2, b"\0\x1f\xff"), [1, 4095], [0, 255]),
+    "tiff-1-inverted": (grey_tiff(1, 2, b"\x80", 0), [1, 0], [0, 255]),
+    "tiff-8-inverted": (grey_tiff(8, 2, b"\0\1", 0), [0, 1], [255, 254]),
+}
+
+
+@pytest.mark.parametrize(("data", "stored", "shown"), GREYS.values(), ids=GREYS)
+def test_raw_greys_are_neither_stretched_nor_inverted(data, stored, shown):
+    assert decoded(data, mode="raw").ravel().tolist() == stored
+    assert decoded(data, mode="L").ravel().tolist() == shown
 
 
 def test_raw_refuses_what_it_cannot_keep():

@@ -13,7 +13,8 @@ from feedframe import _native, limits
 # Pillow knows more, and hands some (EPS) to other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
 _ORIENTATION_TAG = 0x0112
-_HEIGHT_TAG, _WIDTH_TAG = 257, 256
+_HEIGHT_TAG, _WIDTH_TAG, _BITS_TAG = 257, 256, 258
+_PHOTOMETRIC_TAG = 262  # in TIFF, 0 if zero is white
 _SUBFILE_TAG = 254  # in TIFF, its lowest bit marks a smaller copy of another page
 
 _MANY_PAGES = (
@@ -159,16 +160,31 @@ def _has_more_pages(image: Any) -> bool:
     return False
 
 
-def _stored_values(image: Any) -> np.ndarray:
+def _most_stored(image: Any) -> int:
+    """The greatest grey that the file has room for. Ask before the image is loaded, which forgets it."""
+    if image.format == "TIFF":
+        return (1 << image.tag_v2.get(_BITS_TAG, (1,))[0]) - 1
+    if image.format == "PNG" and image.mode == "L":
+        return {"L;2": 3, "L;4": 15}.get(image.tile[0][3], 255)
+    if image.format == "PPM" and image.mode in ("L", "I") and image.tile[0][0] != "raw":
+        return image.tile[0][3][-1]
+    return 0xFFFF if image.mode.startswith("I") else 255
+
+
+def _stored_values(image: Any, most: int) -> np.ndarray:
     if image.mode not in ("1", "L", "LA", "P", "PA") and not image.mode.startswith("I"):
         raise Unreadable(f'mode="raw" takes whole numbers in one channel, and its pixels are {image.mode}.')
     values = np.atleast_3d(image)[..., :1]
     if values.min() < 0 or values.max() > 0xFFFF:
         raise Unreadable("its pixels do not fit uint16. Use read_files and map_batches.")
-    return values.astype(np.uint16)
+    # Pillow stretches some greys, and inverts others, to show them as they are meant to look.
+    white = 255 if image.mode == "L" else 0xFFFF if image.mode == "I" and image.format == "PPM" else most
+    values = (values if white == most else np.rint(values * (most / white))).astype(np.uint16)
+    inverted = image.format == "TIFF" and image.mode in ("1", "L") and not image.tag_v2.get(_PHOTOMETRIC_TAG)
+    return most - values if inverted else values
 
 
-def _eight_bits(image: Any, mode: str, doubts: set[str]) -> np.ndarray:
+def _eight_bits(image: Any, most: int, mode: str, doubts: set[str]) -> np.ndarray:
     from PIL import Image
 
     stored = image
@@ -177,13 +193,14 @@ def _eight_bits(image: Any, mode: str, doubts: set[str]) -> np.ndarray:
             remedy = "Use read_files and map_batches" + ', or mode="raw" for a mask' * (image.mode == "I")
             raise Unreadable(f"its pixels are signed or of 32 bits, with no one way to become 8. {remedy}.")
         values = np.asarray(image)
-        if 0 < values.max() < 256:
+        shift = most.bit_length() - 8 if image.format == "TIFF" else 8  # which may have 12 bits
+        if 0 < values.max() < 1 << shift:
             doubts.add(_BLACK.format(image.format))
-        image = Image.fromarray((values >> 8).astype(np.uint8))  # Pillow would clip where it should scale
+        image = Image.fromarray((values >> shift).astype(np.uint8))  # Pillow would clip where it should scale
     elif "transparency" in image.info:
         image = image.convert("RGBA")
     pixels = np.atleast_3d(image.convert(mode))
-    if mode == "L" and stored.mode in ("P", "PA") and (pixels != _stored_values(stored)).any():
+    if mode == "L" and stored.mode in ("P", "PA") and (pixels != _stored_values(stored, most)).any():
         doubts.add(_PALETTE.format(stored.format))
     return pixels
 
@@ -201,8 +218,9 @@ def _open_page(data: bytes, page: int | None) -> Any:
 def _decode_any(data: bytes, how: Decoding, doubts: set[str]) -> _Decoded:
     image = _open_page(data, how.page)
     turned = 1 if how.exif or image.format != "TIFF" else _orientation(image)  # by Pillow itself, as it loads
+    most = _most_stored(image)
     image.load()
-    pixels = _stored_values(image) if how.mode == "raw" else _eight_bits(image, how.mode, doubts)
+    pixels = _stored_values(image, most) if how.mode == "raw" else _eight_bits(image, most, how.mode, doubts)
     orientation = _orientation(image) if how.exif else {6: 8, 8: 6}.get(turned, turned)
     if how.page is None and _has_more_pages(image):
         doubts.add(_MANY_PAGES.format(image.format))
