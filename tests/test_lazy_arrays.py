@@ -245,3 +245,9 @@ def test_a_vast_view_is_batched_and_pickled_by_its_own_memory():
     assert len(pickle.dumps(frame)) < 1.1 * TABLE.nbytes
     (window,) = next(iter(frame.batches(1, shuffle=True, buffer="8MiB")))["value"]
     assert np.array_equal(window.T, TABLE[int(window[0, 0]) // 10 :][:20_000])
+
+
+@pytest.mark.parametrize(("shape", "chunks"), [((4, 10**6, 10**6), (2, 100, 100)), ((10**10,), (10**10,))])
+def test_a_vast_row_or_chunk_is_refused_at_once(shape, chunks):
+    with pytest.raises(ff.DataError, match=r"column 'x' is over the limit.*FEEDFRAME_MAX_RECORD_BYTES"):
+        ff.from_arrays({"x": zarr.create_array({}, shape=shape, chunks=chunks, dtype="f4")})

@@ -73,6 +73,9 @@ def of_arrays(data: Any, lazy: bool | None = None) -> BlockSource:
     columns = [_named(*item, lazy) for item in (data if isinstance(data, Mapping) else {"value": data}).items()]
     stored = {name: column for name, column, _ in columns if isinstance(column, LazyArray)}
     loaded = set(itertools.compress(stored, lazy_are_loaded([array.nbytes for array in stored.values()], lazy)))
+    for name in stored:
+        if name not in loaded:
+            stored[name].check_size()
     return _source((name, stored[name].whole() if name in loaded else column, type_) for name, column, type_ in columns)
 
 

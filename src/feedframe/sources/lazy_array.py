@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from feedframe import limits
 from feedframe.columns import foreign
 from feedframe.columns.deferred import Deferred
 from feedframe.columns.parts import Column
@@ -58,6 +59,11 @@ class LazyArray(Deferred):
         if not _is_hdf5(array) and not (isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks)):
             return False
         return bool(array.shape) and 0 not in array.shape and array.dtype.kind in "biufcSU"
+
+    def check_size(self) -> None:
+        """A row is read whole, and so is a chunk."""
+        if max(self.row_bytes, self._dtype.itemsize * math.prod(self._chunks)) > limits.RECORD_BYTES.value:
+            raise DataError(f"A row or a chunk of column {self._name!r} is {limits.RECORD_BYTES.refusal}")
 
     def __len__(self) -> int:
         return self._shape[0]
