@@ -216,7 +216,9 @@ def test_converting_images_can_keep_their_bytes(run, tmp_path, kind):
         run("convert", "pets", f"pixels.{kind}", "--images", "pixels")
         run("convert", "pets", f"kept.{kind}", "--images", "bytes")
     assert getattr(ff, f"read_{kind}")(f"kept.{kind}").collect()["image"].tolist() == [photo.read_bytes()]
-    assert "-o size" in run("convert", "pets", f"b.{kind}", "--images", "bytes", "-o", "size=8", status=2)
+    for option in ("size=8", "crop=center", "paths=1"):
+        said = run("convert", "pets", f"b.{kind}", "--images", "bytes", "-o", option, status=2)
+        assert option.partition("=")[0] in said
     assert "1 rows" in run("bench", f"kept.{kind}", "--decode", "image", "--size", 8)
     assert "sound" in run("verify", f"kept.{kind}", "--decode", "image")
     photo.write_bytes(photo.read_bytes()[:200])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from feedframe.arguments import check_integer, parse_bytes
-from feedframe.cli.opening import open_arguments
+from feedframe.cli.opening import DECODING, open_arguments
 from feedframe.errors import SchemaError, listing, warn, without_secrets
 from feedframe.execute.external_shuffle import shuffled
 from feedframe.expr import col
@@ -73,7 +73,7 @@ def _ordered(arguments: argparse.Namespace, frame: Frame, beside: Place) -> Iter
 
 def convert(arguments: argparse.Namespace) -> None:
     frame, stored_as, _, options = open_arguments(arguments, encoded_images=arguments.images == "bytes")
-    if stored_as in ("images", "tfds") and not arguments.images and not options.keys() & {"size", "mode"}:
+    if stored_as in ("images", "tfds") and not arguments.images and not options.keys() & DECODING:
         _warn_of_decoded_images(arguments, frame)
     if arguments.float32:
         wide = [name for name in frame.columns if item_of(type_of(frame.schema, name)).dtype == "float64"]

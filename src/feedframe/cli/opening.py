@@ -47,6 +47,7 @@ _BY_CONTENT = {
     "tar": "webdataset",
 }
 _BY_ENDING = {"json|jsonl|ndjson": "json", "txt|text": "text", "arrow|feather|ipc": "arrow"}
+DECODING = {"size", "mode", "crop", "flip", "channels_first", "page", "exif"}  # the options that ask for pixels
 
 
 class Opened(NamedTuple):
@@ -122,7 +123,7 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
     return formats[0]
 
 
-def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None = None, **options: Any) -> Opened:
+def open_paths(paths: Sequence[str], format_: str | None = None, key: str | None = None, /, **options: Any) -> Opened:
     format_ = format_ or _format_of(paths, options.get("storage_options"))
     read, where = READERS[format_], paths[0] if len(paths) == 1 else list(paths)
     if format_ in ("tfds", "dnarecords") and len(paths) > 1:
@@ -158,7 +159,7 @@ def with_encoded_images(opened: Opened, paths: Sequence[str]) -> Opened:
         return open_paths(paths, "tfds", None, **opened.options | {"decode_images": False})
     if opened.format != "images":
         return opened
-    if changes := opened.options.keys() & {"size", "mode"}:
+    if changes := opened.options.keys() & DECODING:
         raise SchemaError(f"--images bytes keeps each file as it is, so it does not go with -o {min(changes)}.")
     files = ff.Frame._of(opened.frame._plan.source).rename({"bytes": "image"})
     return opened._replace(frame=files.select(opened.frame.columns))
