@@ -5,6 +5,7 @@ import itertools
 import json
 import pickle
 import random
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -126,6 +127,13 @@ def test_reductions_at_the_edges():
         None,
     ]
     assert values(x.mean(), x=np.array([["NaT", 2, 6]], "m8[s]")) == [datetime.timedelta(seconds=4)]
+
+
+def test_a_mean_of_durations_is_exact_though_their_sum_does_not_fit():
+    ticks = np.random.default_rng(0).integers(-(2**63) + 1, 2**63, (50, 7))
+    ticks[:3] = [[2**63 - 1], [-(2**63) + 1], [-1]]
+    found = ff.from_arrays({"x": ticks.view("m8[ns]")}).select(y=x.mean()).collect()["y"]
+    assert found.view("i8").tolist() == [int(Fraction(sum(row), 7)) for row in ticks.tolist()]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

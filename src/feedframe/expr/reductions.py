@@ -63,6 +63,15 @@ def _fold(ufunc: np.ufunc, values: np.ndarray, offsets: np.ndarray, neutral: Any
     return result
 
 
+def _mean_ticks(ticks: np.ndarray, offsets: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Rounded towards 0, as in NumPy. The halves are added apart, since 293 years of nanoseconds wrap around."""
+    high, low = (_fold(np.add, half, offsets, np.int64(0)) for half in np.divmod(ticks, 1 << 31))
+    high, carried = np.divmod(high, counts)
+    low, rest = np.divmod((carried << 31) + low, counts)
+    floors = (high << 31) + low
+    return floors + ((floors < 0) & (rest > 0))
+
+
 def bind_reduce(type_: ColumnType, *, function: str, axis: tuple[int, ...] | None) -> tuple[ColumnType, Kernel]:
     ufunc, kinds, what = _FUNCTIONS[function]
     item, depth = item_of(type_), depth_of(type_)
@@ -99,12 +108,15 @@ def bind_reduce(type_: ColumnType, *, function: str, axis: tuple[int, ...] | Non
         if known is not None:
             values = np.where(known, values, values.dtype.type(neutral))
             counts = _fold(np.add, in_runs(known), offsets, np.int64(0))
-        result = _fold(ufunc, in_runs(values), offsets, neutral)
+        if is_time and function == "mean":
+            result = _mean_ticks(in_runs(values), offsets, np.maximum(counts, 1))
+        else:
+            result = _fold(ufunc, in_runs(values), offsets, neutral)
         if isinstance(type_, Sparse):
             result = np.where(lengths < type_.size, ufunc(result, neutral.dtype.type(0)), result)
             counts = counts + (type_.size - lengths)
-        if function == "mean":
-            result = (result.astype(dtype) if is_time else result) / np.maximum(counts, 1)
+        if function == "mean" and not is_time:
+            result = result / np.maximum(counts, 1)
         # A list of nulls is still a list, but a tensor of nulls is a missing one.
         answered = counts > 0 if needs_values or (outer == depth and run) else None
         answered = both_known(None if answered is None or answered.all() else answered, spread(valid, result.shape))
@@ -127,7 +139,8 @@ class Reductions(Node):
 
         axis: one or several axes of the row, those of its lists first. By default, all of them.
 
-        Bools and integers give 64 bits, and wrap around beyond that. Floats are added in float64, and keep their dtype.
+        Bools, integers and durations give 64 bits, and wrap around beyond that. Floats are added in float64, and keep
+        their dtype.
 
         >>> ff.from_arrays({"x": [[1, None, 3], [], None]}).select(y=ff.col("x").sum()).to_arrow().to_pydict()
         {'y': [4, 0, None]}
