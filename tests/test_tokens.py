@@ -220,6 +220,29 @@ def test_refusals(load):
 
 
 @only_old
+def test_a_tokenizer_whose_copy_would_have_other_ids_is_refused():
+    from tokenizers import trainers
+
+    (trained := Tokenizer(models.BPE())).add_tokens(["<x>"])
+    trained.train_from_iterator(["aa bb"], trainers.BpeTrainer(show_progress=False))
+    for tokenizer in (trained, Tokenizer(models.WordLevel({"?": 0, "a": 1, "A": 1}, unk_token="?"))):
+        with pytest.raises(ff.SchemaError, match="other ids once it is saved"):
+            frame_of(tokenizer)
+
+
+def test_a_damaged_tokenizer_is_refused_before_the_library_runs_out_of_memory_or_panics(load):
+    content = json.loads(load("bert").to_str())
+    content["model"]["vocab"]["far"] = 2**22
+    with pytest.raises(ff.SchemaError, match="but the id 4,194,304"):
+        TokenizerCopy(json.dumps(content), False)
+    content = json.loads(load("bert").to_str())
+    template = [{"SpecialToken": {"id": "absent", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    content["post_processor"] = {"type": "TemplateProcessing", "single": template, "pair": [], "special_tokens": {}}
+    with pytest.raises(ff.SchemaError, match="cannot load it"):
+        TokenizerCopy(json.dumps(content), False)
+
+
+@only_old
 def test_what_the_json_lacks(load):
     (splitting := load()).encode_special_tokens = True
     assert ids_of(pickle.loads(pickle.dumps(frame_of(splitting)))) == expected(splitting) != expected(load())

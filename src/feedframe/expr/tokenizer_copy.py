@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import json
@@ -28,8 +29,28 @@ _PROBES = (
     "Caf\u00e9 cafe\u0301 \ufb01 \uff21 \u00df \u041c\u0438\u0440 \u4e2d\u6587 \U0001f600",
 )
 _ADDED_TOKEN = ("id", "content", "single_word", "lstrip", "rstrip", "normalized", "special")
+_MOST_UNUSED_IDS = 1 << 20  # the library takes memory for each, and aborts the process if it gets none
 
 _copies: WeakValueDictionary[tuple[str, bool], TokenizerCopy] = WeakValueDictionary()  # one serves many corpora
+
+
+@contextlib.contextmanager
+def _library_errors(problem: str, remedy: str = "") -> Iterator[None]:
+    """It raises nothing narrower than Exception, and its panics are not even that."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, SchemaError) or not (isinstance(error, Exception) or "Panic" in type(error).__name__):
+            raise
+        raise SchemaError(f"{problem}: {reason_of(error)}.{remedy}") from None
+
+
+def _refuse_far_ids(description: dict[str, Any]) -> None:
+    vocabulary = description["model"]["vocab"]
+    ids = [*(vocabulary.values() if isinstance(vocabulary, dict) else range(len(vocabulary)))]
+    ids += [token["id"] for token in description["added_tokens"]]
+    if max(ids, default=0) >= len(ids) + _MOST_UNUSED_IDS:
+        raise SchemaError(f"The tokenizer has {len(ids):,} tokens but the id {max(ids):,}. Number them from 0.")
 
 
 class TokenizerCopy(Held):
@@ -39,7 +60,8 @@ class TokenizerCopy(Held):
         self._compiled = hasattr(library.Tokenizer, "compile")
         self.call_bytes = 4 << 20 if self._compiled else 1 << 20  # of text; 0.2x takes many times that to encode it
         self._encode: Callable[..., list[Any]]
-        try:
+        with _library_errors(f"tokenizers {library.__version__} cannot load it"):
+            _refuse_far_ids(json.loads(text))
             tokenizer = library.Tokenizer.from_str(text)
             description = json.loads(tokenizer.to_str())
             _refuse_sampling(description["model"].get("dropout"))
@@ -51,15 +73,10 @@ class TokenizerCopy(Held):
                 tokenizer.no_padding()
                 tokenizer.no_truncation()
                 self._encode = tokenizer.encode_batch_fast
-        except SchemaError:
-            raise
-        except Exception as error:  # the library raises nothing narrower
-            raise SchemaError(f"tokenizers {library.__version__} cannot load it: {reason_of(error)}.") from None
-        vocabulary = sorted((number, token) for token, number in tokenizer.get_vocab().items())
-        if vocabulary and vocabulary[-1][0] >= 2**31:
-            raise SchemaError(f"The tokenizer has the id {vocabulary[-1][0]}, which does not fit int32.")
+            vocabulary = sorted((number, token) for token, number in tokenizer.get_vocab().items())
+            self.fingerprint = self._fingerprint(tokenizer, description, vocabulary)
+        self.vocabulary_hash = hash(frozenset((token, number) for number, token in vocabulary))
         self._text = f"<{description['model']['type']} of {len(vocabulary):,} tokens>"
-        self.fingerprint = self._fingerprint(tokenizer, description, vocabulary)
         if not self._compiled:  # only now, so that both versions have answered the probes without it
             tokenizer.encode_special_tokens = splits_special_tokens
         # Transformers leaves the truncation and padding of its last call in there.
@@ -137,8 +154,13 @@ def copy_of(tokenizer: Any) -> TokenizerCopy:
             "another kind through ff.apply."
         )
     _refuse_sampling(getattr(backend.model, "alpha", None))  # a Unigram's, which the JSON lacks too
-    try:
+    with _library_errors("The tokenizer cannot be copied", " Call it through ff.apply."):
         text = backend.to_str()
-    except Exception as error:
-        raise SchemaError(f"The tokenizer cannot be copied: {reason_of(error)}. Call it through ff.apply.") from None
-    return copy_from_json(text, splits)
+    copy = copy_from_json(text, splits)
+    # 1.x has no such method, and loses no token.
+    if hasattr(backend, "get_vocab") and copy.vocabulary_hash != hash(frozenset(backend.get_vocab().items())):
+        raise SchemaError(
+            "The tokenizer has other ids once it is saved and loaded, as when two tokens share an id, or some were "
+            "added before it was trained. Give each token an id of its own, or call it through ff.apply."
+        )
+    return copy
