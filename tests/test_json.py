@@ -349,3 +349,12 @@ def test_with_a_schema_even_the_only_row_can_be_skipped(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"a": [1')
     with pytest.warns(ff.FeedframeWarning, match="Skipped 1"):
         assert not len(ff.read_json(tmp_path / "a.jsonl", schema={"a": "int64"}, on_error="skip").collect()["a"])
+
+
+def test_a_time_may_have_zeros_past_its_unit():
+    rows = lines({"t": f"2024-01-31T12:00:00.{end}"} for end in ("1230000", "123000000Z", "1230000+00:00", "123"))
+    assert set(read(rows, schema={"t": "M8[ms]"}).collect()["t"].astype(str)) == {"2024-01-31T12:00:00.123"}
+    finer = lines([{"t": "2024-01-31T12:00:00.123000100Z"}])
+    assert str(read(finer, schema={"t": "M8[ns]"}).collect()["t"][0]).endswith(".123000100")
+    with pytest.raises(ff.DataError, match=r"does not fit datetime64\[us\]"):
+        read(finer, schema={"t": "M8[us]"}).collect()

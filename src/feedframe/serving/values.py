@@ -110,10 +110,13 @@ class Key:
 
     def _times(self, column: Column, found: ColumnType) -> Column:
         """In UTC, and without digits that are finer than the column's unit."""
-        unit = "ns" if "ns" in self._item.dtype else "us"
+        import pyarrow.compute as pc
+
+        unit, digits = ("ns", 9) if "ns" in self._item.dtype else ("us", 6)
         for zone in ("UTC", None) if found == Dense("str") else ():
             with contextlib.suppress(pa.ArrowException):
-                column, found = from_any(column.cast(pa.timestamp(unit, zone)))
+                text = pc.replace_substring_regex(column, rf"(\.\d{{{digits}}})\d+", r"\1")
+                column, found = from_any(text.cast(pa.timestamp(unit, zone)))
                 break
         if found.dtype == "str" or np.can_cast(found.dtype, self._item.dtype):
             return column

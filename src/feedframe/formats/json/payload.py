@@ -62,12 +62,15 @@ def _as_times(parts: Parts, dtype: str) -> Parts:
     import pyarrow.compute as pc
 
     def parse(text: pa.Array) -> pa.Array:
+        if pc.any(pc.match_substring_regex(text, r"\.\d{7}")).as_py():  # Arrow refuses even zeros past its unit
+            text = pc.replace_substring_regex(text, r"(\.\d{6}\d*?)0+(\D|$)", r"\1\2")
         zoned, none = pc.match_substring_regex(text, r":\d\d(\.\d+)?(Z|[-+]\d\d:?\d*)$"), pa.scalar(None, text.type)
         in_utc = pc.if_else(zoned, text, none).cast(pa.timestamp(unit, "UTC")).cast(pa.timestamp(unit))
         return pc.coalesce(in_utc, pc.if_else(zoned, none, text).cast(pa.timestamp(unit)))
 
     unit = "ns" if dtype == "datetime64[ns]" else "us"
-    times = casting.convert_text(parts, parse, 'is not a time such as 2024-01-31T12:00:00. Read it as "str".')
+    complaint = f'is not a time such as 2024-01-31T12:00:00, or does not fit {dtype}. Read it as "str".'
+    times = casting.convert_text(parts, parse, complaint)
     return casting.cast(parts.holding(to_parts(times, Dense(f"M8[{unit}]")).values), f"datetime64[{unit}]", dtype)
 
 
