@@ -48,6 +48,7 @@ def plain(values):
         {"ids": (1, 2.0), "word": np.str_("é"), "at": np.datetime64("1969-07-20T20:17")},
         {"at": "1969-07-20 20:17:00"},
         {"at": "1969-07-20T20:17:00.000999"},
+        {"at": "1969-07-20T20:17:00.000999999Z"},
         {"at": "1969-07-20T20:17:00Z"},
         {"at": "1969-07-20T16:17:00-04:00"},
         {"at": pd.Timestamp("1969-07-20T16:17:00-04:00")},
@@ -87,6 +88,22 @@ def test_an_absent_key_is_an_error_unless_it_has_a_default(frame):
     assert plain(frame.select("age").transform()(pd.DataFrame({"other": [1, 2]}))) == {"age": [-1, -1]}
     with pytest.raises(ff.DataError, match="no key 'word', but has 'words'"):
         frame.select("word").transform()({"words": "a"})
+
+
+@pytest.mark.parametrize(
+    "type_",
+    [
+        ff.Dense("timedelta64[s]", default=datetime.timedelta(seconds=3)),
+        ff.Dense("timedelta64[s]", 2, default=[datetime.timedelta(seconds=3)] * 2),
+        ff.Dense("datetime64[s]", default=pd.Timestamp(2020, 1, 1)),
+        ff.Dense("float64", default=np.longdouble(3)),
+    ],
+)
+def test_any_default_is_saved(tmp_path, type_):
+    (tmp_path / "a.jsonl").write_text("{}\n")
+    frame = ff.read_json(tmp_path / "a.jsonl", schema={"x": type_})
+    frame.transform().save(tmp_path / "t.json")
+    assert plain(ff.Transform.load(tmp_path / "t.json")([{}])) == plain(frame.collect())
 
 
 def test_a_fault_in_a_step_names_the_one_key_that_caused_it():

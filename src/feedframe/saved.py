@@ -40,5 +40,5 @@ def load(path: str | os.PathLike[str], kind: str, latest: int, build: Callable[[
                 f"{name} has version {content['version']!r}, and this feedframe reads up to {latest}. Upgrade it."
             )
         return build(content)
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise DataError(f"{name} cannot be read as {kind}: {reason_of(error)}.") from None

@@ -22,9 +22,10 @@ from feedframe.expr.joining import Table, joined_row, joined_value
 from feedframe.expr.positions import ending_in
 from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
 from feedframe.expr.tree import Node, walk
-from feedframe.schema import ColumnType, Dense, Schema, Sparse, depth_of, item_of, nested
+from feedframe.schema import ColumnType, Dense, Schema, Sparse, constant, depth_of, item_of, nested
 
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
+_MOST_PADDING = 1 << 12  # bytes, after the longest text of an array
 
 
 def to_json(expression: Expr) -> list[dict[str, Any]]:
@@ -66,7 +67,12 @@ def schema_to_json(schema: Schema) -> dict[str, Any]:
     def spelled(type_: ColumnType) -> dict[str, Any]:
         if isinstance(type_, Sparse):
             return {"dtype": type_.dtype, "size": type_.size}
-        item, default = item_of(type_), _encode(getattr(type_, "default", None))
+        item, given = item_of(type_), getattr(type_, "default", None)
+        try:
+            default = _encode(given)
+        except TypeError:  # such as a timedelta, or one of pandas' times
+            held = constant(given, item.dtype)
+            default = _encode(tuple(held) if held.ndim else held[()])
         return {"dtype": item.dtype, "shape": list(item.shape), "lists": depth_of(type_), "default": default}
 
     return {name: spelled(type_) for name, type_ in schema.items()}
@@ -144,7 +150,7 @@ def _method(owner: object, name: str) -> Any:
 
 def _encode(value: Any) -> Any:
     """What JSON lacks is a list that starts with its kind."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.char not in "gG":  # Python has no such floats
         items = np.ravel(value).astype("int64") if value.dtype.kind in "Mm" else np.ravel(value)
         shape = list(value.shape) if isinstance(value, np.ndarray) else None
         return ["numpy", value.dtype.str, shape, list(map(_encode, items.tolist()))]
@@ -168,6 +174,9 @@ def _encode(value: Any) -> Any:
 def _decode(value: Any) -> Any:
     match value:
         case ["numpy", dtype, shape, items]:
+            width = np.dtype(dtype).itemsize
+            if width > _MOST_PADDING and width > _MOST_PADDING + 4 * max(len(str(item)) for item in ["", *items]):
+                raise ValueError(f"{dtype} is far wider than its values")
             array = np.fromiter(map(_decode, items), object, len(items)).astype(dtype)
             return array[0] if shape is None else array.reshape(shape)
         case ["tuple", *items]:

@@ -56,6 +56,8 @@ def _skipped(fitted: Statistics, values: Any, instead: float) -> np.ndarray:
     values = np.array(values, np.float64)
     if "skip" in fitted:
         values[..., fitted["skip"]] = instead
+    if np.isnan(values).any():
+        raise SchemaError("A statistic is missing.")
     return values
 
 
