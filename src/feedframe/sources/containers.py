@@ -45,6 +45,11 @@ class Records:
         """Whether these were found by searching from the middle of a file."""
         return bool(self.origins.records[0] < 0)
 
+    @property
+    def share(self) -> float:
+        """Of the usual size of a piece, what to read of records like these: tiny ones take far more in offsets."""
+        return min(1.0, len(self.data) / self.count / _TINY_RECORD_BYTES)
+
     def origin_of(self, positions: Any) -> Any:
         return np.searchsorted(self.origins.positions, positions, "right") - 1
 
@@ -105,7 +110,7 @@ class Container(ABC):
         """The file's records, front to back, in pieces of about `sizes` bytes."""
         stream = stream or self.open(file)
         carried, record, final, piece = np.empty(0, np.uint8), 0, False, None
-        share = 1.0  # of each size: tiny records take many times their bytes in offsets
+        share = 1.0
         while not final:
             wanted = max(int(next(sizes) * share) or 1, len(carried))
             if stream.enterable:
@@ -125,7 +130,7 @@ class Container(ABC):
                 consumed, starts, ends = int(starts[kept]), starts[:kept], ends[:kept]
             if len(starts):
                 piece = Records(self, data, starts, ends, Origins([0], [file], [record], [offset]))
-                piece.first_damaged, share = damaged, min(1.0, len(data) / len(starts) / _TINY_RECORD_BYTES)
+                piece.first_damaged, share = damaged, piece.share
             carried, record = data[consumed:], record + len(starts)
             if final:
                 self.check_end(file, record, piece)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,15 +80,17 @@ class RecordSource(BlockSource):
 
     def stream(self, size: int, columns: Sequence[str], most_bytes: int, workers: Workers) -> Iterator[Rows]:
         sizes = growing(most_bytes // 4)  # tiny records take several times their size in offsets
-        decoders = Decoders(size)
+        decoders, share = Decoders(size), 1.0
         for file in range(len(self.container.files)):
-            pieces = self.container.scan(file, sizes, stream := self.container.open(file))
+            first_size = int(next(sizes) * share)  # its records are likely to be as small as the last file's
+            pieces = self.container.scan(file, chain([first_size], sizes), stream := self.container.open(file))
             while True:
                 with workers.clock.timing("read"):
                     piece = next(pieces, None)
                 if piece is None:
                     break
                 decoders.check(self.container.files[file], stream.history, stream.window)
+                share = piece.share if piece.count else share
                 yield _RecordRows(self, piece)
 
     def _index_file(self, file: int, size: int, workers: Workers, advance: Callable[[Stream], None]) -> FileIndex:
