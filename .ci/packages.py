@@ -1,5 +1,9 @@
-"""Installs a wheel, an sdist and a git URL in clean environments, and runs the main job: packages.py PYTHON..."""
+"""Installs the package in clean environments, and runs the main job in each: packages.py PYTHON...
 
+Every Python takes a wheel, an sdist and a git URL. The first also takes each extra alone, and the oldest dependencies.
+"""
+
+import os
 import subprocess
 import sys
 import tempfile
@@ -7,34 +11,44 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-JOB = """
-import feedframe as ff
-frame = ff.from_arrays({"id": range(1000), "s": ["a", None] * 500, "r": [[1], [2, 3]] * 500})
-frame.write_tfrecord("a.tfrecord.gz"), frame.write_parquet("a.parquet")
-for stored in (ff.read_tfrecord("a.tfrecord.gz"), ff.read_parquet("a.parquet")):
-    stored = stored.assign(v=ff.sparse("r", "r", 4)).filter(ff.col("id") % 2 == 0)
-    batches = [batch for rank in (0, 1) for batch in stored.batches(64, shuffle=True, shard=(rank, 2))]
-    assert sorted(n for batch in batches for n in batch["id"]) == list(range(0, 1000, 2))
-"""
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+JOBS = ROOT / ".ci" / "jobs.py"
+TESTS_ON_OLDEST = """csv csv_as_saved json json_as_saved text raw parquet parquet_numbers numpy hdf5 images crops
+    webdataset sparse fit features times within_rows transform pack buckets processes dna order""".split()
+NEEDED_BY_TESTS = "pytest-timeout hypothesis tables psutil zstandard zarr".split()
 
 
 def run(*command, cwd):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": str(command[0]), "PYTHONPATH": ""}
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
     if done.returncode:
         sys.exit(done.stdout)
 
 
-def check(python, title, *requirements, then=None):
+def check(python, title, *requirements, extras=(), tests=()):
     with tempfile.TemporaryDirectory() as folder:
         scripts = Path(folder, "venv", "bin")
         run(python, "-m", "venv", "venv", cwd=folder)
         run(scripts / "pip", "install", "--no-compile", *requirements, cwd=folder)
-        run(scripts / "python", "-c", JOB, cwd=folder)
+        run(scripts / "python", JOBS, "base", *extras, cwd=folder)
         run(scripts / "python", ROOT / "examples" / "demo.py", cwd=folder)
         run(scripts / "feedframe", "inspect", "a.parquet", cwd=folder)
-        if then:
-            run(scripts / "python", *then, cwd=folder)
+        if tests:
+            run(scripts / "python", "-m", "pytest", "-k", "not original_reader", *tests, cwd=folder)
     print(f"{python}, {title}: works", flush=True)
+
+
+def check_dependencies(python, wheel):
+    extras = PROJECT["optional-dependencies"]
+    for extra in extras:
+        check(python, f"the extra {extra}", f"{wheel}[{extra}]", extras=[extra])
+    oldest = [
+        bound.replace(">=", "==", 1) for bounds in (PROJECT["dependencies"], *extras.values()) for bound in bounds
+    ]
+    tests = [ROOT / "tests" / f"test_{name}.py" for name in TESTS_ON_OLDEST]
+    check(python, "oldest dependencies", wheel, *oldest, *NEEDED_BY_TESTS, extras=extras, tests=tests)
 
 
 with tempfile.TemporaryDirectory() as dist:
@@ -46,17 +60,4 @@ with tempfile.TemporaryDirectory() as dist:
         for title, requirement in {"wheel": wheel, "sdist": sdist, "git": f"git+file://{ROOT}"}.items():
             check(python, title, requirement)
         if number == 0:  # the oldest releases have no wheels for newer Pythons
-            project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-            extras = [
-                bound for name in ("images", "hdf5", "genomics") for bound in project["optional-dependencies"][name]
-            ]
-            oldest = [bound.replace(">=", "==") for bound in project["dependencies"] + extras]
-            names = "csv csv_as_saved parquet numpy hdf5 images sparse fit dna order".split()
-            tests = [
-                "-m",
-                "pytest",
-                "-k",
-                "not original_reader",
-                *(ROOT / "tests" / f"test_{name}.py" for name in names),
-            ]
-            check(python, "oldest dependencies", wheel, *oldest, "pytest-timeout", "hypothesis", "tables", then=tests)
+            check_dependencies(python, wheel)
