@@ -11,7 +11,8 @@ from itertools import count, islice
 
 import pytest
 import zstandard
-from oracles import packed, rows_of
+from elastic import elastic_epochs
+from oracles import packed
 
 import feedframe as ff
 from feedframe import col
@@ -57,25 +58,13 @@ def test_every_token_comes_as_often_as_it_should(tmp_path, seed):
         dataset, shares = ff.mix(frames, weights, rows=rows), shares_of(weights, rows)
     else:
         dataset, shares = ff.concat(frames), list(map(len, lists))
-    options = {"shuffle": rng.random() < 0.8, "seed": seed, "buffer": rng.choice([30_000, 10**6]), "last": "fill"}
+    options = {"shuffle": rng.random() < 0.8, "seed": seed, "buffer": rng.choice([30_000, 10**6])}
     if seed // 4 % 2:
         options["bucket_by"] = col("ids").get(0) % 5 if packing else "ids"
 
-    state, uses = None, Counter()
-    for epoch in (1, 2):
-        for leg in reversed(range(rng.randint(1, 3))):
-            world, size = rng.choice([1, 2, 3, 5]), rng.choice([1, 3, 8])
-            steps = rng.randint(0, sum(shares) // (3 * world * size)) if leg else None
-            loaders = [dataset.batches(size, shard=(rank, world), **options) for rank in range(world)]
-            for loader in loaders if state else ():
-                loader.load_state_dict(state)
-            taken = [list(islice(loader, steps)) for loader in loaders]
-            uses.update((row["corpus"], *row["ids"]) for batches in taken for row in rows_of(batches) if row["valid"])
-            state = json.loads(json.dumps(loaders[0].state_dict()))
-            assert len(set(map(len, taken))) == 1 and all(loader.state_dict() == state for loader in loaders)
-            assert len(loaders[0]) == -(-sum(shares) // (world * size))
-
-        assert loaders[0].epoch == epoch and uses.total() == epoch * sum(shares)
+    uses = Counter()
+    for epoch, found in enumerate(elastic_epochs(rng, dataset, sum(shares), **options), 1):
+        uses.update((row["corpus"], *row["ids"]) for row in found)
         for own, share in zip(lists, shares):
             passes, more = divmod(epoch * share, len(own))
             assert sorted(uses[row] for row in own) == [passes] * (len(own) - more) + [passes + 1] * more
