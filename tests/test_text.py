@@ -93,3 +93,12 @@ def test_a_folder_with_notes_and_partitions():
     found = ff.read_text("c", partitions=True).to_arrow().to_pydict()
     assert found == {"text": ["lang=de/a.txt", "lang=en/a.txt"], "lang": ["de", "en"]}
     assert lines_of(ff.read_text("c/README.txt")) == ["README.txt"]
+
+
+def test_each_member_of_braces_is_chosen_from_by_itself():
+    for name in ("en/a.txt", "en/b.md", "en/README.txt", "de/c.txt"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(name)
+    assert lines_of(ff.read_text("en/*.{md,txt}")) == ["en/b.md", "en/a.txt"]
+    assert lines_of(ff.read_text("{en,de}")) == ["en/a.txt", "de/c.txt"]
+    assert lines_of(ff.read_text("en/{README,a}.txt")) == ["en/README.txt", "en/a.txt"]

@@ -219,14 +219,16 @@ def find_files(
     ignore: str | None = SIDECARS,
     keep_notes: bool = False,
     manifest: Manifest | None = None,
+    choose: Callable[[str, list[File]], list[File]] = lambda _, files: files,
 ) -> list[File]:
     """The files, sorted by name within each item of a list. Folders and globs leave out names that match `ignore`.
 
     With any `ignore` they leave out `_NOTES` too. A reader that does not fail on those has to `keep_notes`.
+    `choose` picks among the files of each item, or of each member of its braces.
     """
     find = partial(_expand, options=storage_options, ignore=ignore, keep_notes=keep_notes, manifest=manifest)
     _refuse_unfinished(items := listed(paths), storage_options)
-    found = [member for name in items for member in _members(name, find, storage_options)]
+    found = [(path, choose(path, files)) for name in items for path, files in _members(name, find, storage_options)]
     if len(found) > 1:
         doubts.check_overlap(found)
     return [file for _, files in found for file in files]

@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from feedframe import limits
@@ -39,17 +40,14 @@ def without_notes(files: Sequence[File]) -> list[File]:
 
 def find_text_files(paths: Sequence[str], storage_options: Mapping[str, Any] | None, *endings: str) -> list[File]:
     """Of each folder or glob, those with the first of the `endings` that any has; failing that, all but the notes."""
-    found = [(path, _chosen(path, find_files(path, storage_options, ignore=None), endings)) for path in paths]
-    doubts.check_overlap(found)
-    return [file for _, files in found for file in files]
+    return find_files(paths, storage_options, ignore=None, choose=partial(_chosen, endings=endings))
 
 
 def _chosen(given: str, files: list[File], endings: Sequence[str]) -> list[File]:
-    last = os.path.basename(given)
-    if ("{" in last and "*" not in last) or (len(files) == 1 and name_of(files[0]) in given):  # each was named
+    if len(files) == 1 and name_of(files[0]) in given:  # it was named
         return files
     data = without_notes(files)
-    if not data and not re.search(r"[*?[]", last):
+    if not data and not re.search(r"[*?[]", os.path.basename(given)):
         raise NoFiles(f"No data files were found at {without_secrets(given)!r}, only notes such as {files[0]}.")
     data = data or files  # "*.md" asks for them
     for ending in endings:
@@ -63,7 +61,7 @@ def _chosen(given: str, files: list[File], endings: Sequence[str]) -> list[File]
             data = named
             break
     # To find_files these are notes, and so it has not looked at them.
-    if "{" not in given and (lines := [file.path for file in data if file.path.endswith((".jsonl", ".ndjson"))]):
+    if lines := [file.path for file in data if file.path.endswith((".jsonl", ".ndjson"))]:
         root = given[: given.rfind("/", 0, glob.start()) + 1] if (glob := re.search(r"[*?[]", given)) else given
         doubts.check_shards(given, lines)
         doubts.check_splits(given, root, [path.removeprefix(root) for path in lines], "")
