@@ -142,3 +142,15 @@ def test_the_command_line(capsys, monkeypatch):
     run("convert", "pretty.json", "a.parquet")
     assert values(ff.read_parquet("a.parquet")) == values(ff.from_arrow(TABLE))
     assert "line 2" in run("verify", "bad.jsonl", status=1)
+
+
+def test_json_lines_are_data_whatever_their_name():
+    write(
+        {
+            "c/README.md": "#",
+            "c/python.jsonl": '{"n": 0}',
+            "c/readme.jsonl": '{"n": 1}',
+            "c/readme_2.json.gz": '{"n": 2}',
+        }
+    )
+    assert values(ff.read_json("c")) == {"n": [0, 1, 2]}

@@ -10,7 +10,7 @@ from feedframe.formats.json.container import JsonFiles
 from feedframe.formats.json.inference import fields_of, with_unseen
 from feedframe.formats.json.payload import JsonFields
 from feedframe.formats.json.sample import survey
-from feedframe.formats.text.files import COMPRESSED, find_text_files
+from feedframe.formats.text.files import JSON_LINES, find_text_files
 from feedframe.frame import Frame
 from feedframe.io.paths import Paths, listed
 from feedframe.schema import Schema, as_schema
@@ -18,7 +18,7 @@ from feedframe.sources.partitions import Partitions
 from feedframe.sources.records import RecordSource
 
 # Beside files with the first, a plain .json file is most often a note about them.
-_ENDINGS = rf"\.(jsonl|ndjson)({COMPRESSED})?|\.json{COMPRESSED}", r"\.json"
+_ENDINGS = JSON_LINES, r"\.json"
 
 
 def read_json(
