@@ -249,3 +249,8 @@ def test_arrow_raw_zstd_and_braces(run):
     assert "-o dtype=" in run("inspect", "a.bin", "--format", "raw", status=2)
     run("convert", "a.bin", "a.parquet", "--format", "raw", "-o", "dtype=uint16", "-o", "shape=(3,)")
     assert ff.read_parquet("a.parquet").collect()["value"].tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_txt_file_that_is_neither_text_nor_a_table_gets_one_message(run, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"a,\1\nb,\2\n")
+    assert "--format" in run("count", "a.txt", status=2)

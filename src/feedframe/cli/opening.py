@@ -97,8 +97,9 @@ def _format_of(paths: Sequence[str], storage_options: Any) -> str:
     with warnings.catch_warnings(action="ignore"):  # the reader will look again
         everything = [file for file in without_notes(find_files(paths, storage_options, ignore=None)) if file.size]
     # Beside any other kind of file, JSON and text are taken for its notes.
-    if everything and all(map(_format_by_name, everything)):
-        return _format_of_file(max(everything, key=lambda file: file.size)) or ""
+    are_named = everything and all(map(_format_by_name, everything))
+    if are_named and (found := _format_of_file(max(everything, key=lambda file: file.size))):
+        return found
     store, folder = store_of(paths[0].rstrip("/"), storage_options)
     if not store.file(folder):
         if store.file(f"{folder}/dataset_info.json") or store.file(f"{folder}/.config/metadata.json"):
