@@ -144,3 +144,11 @@ def test_members_of_one_name_at_different_depths_are_told_apart(tmp_path):
         "s.id": 5,
         "s.at": moment,
     }
+
+
+@pytest.mark.parametrize("scheme", ["file:", "file://", "file://localhost"])
+def test_a_live_file_of_a_delta_table_may_be_named_by_any_file_url(tmp_path, scheme):
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "live.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / f"{0:020}.json").write_text("{}")
+    assert ff.read_parquet([f"{scheme}{tmp_path}/live.parquet"]).count() == 1

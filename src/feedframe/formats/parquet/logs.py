@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import Any
 
 from feedframe.errors import DataError, without_secrets
 from feedframe.io.files import File, LocalFile, spread_sample
-from feedframe.io.paths import Store, store_of
+from feedframe.io.paths import Store, local_name, store_of
 
 _MOST_LEVELS = 6  # of folders, besides those named key=value, between a table's root and its files
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -62,9 +61,9 @@ def refuse_logged_tables(
     files: Sequence[File], paths: Sequence[str], storage_options: Mapping[str, Any] | None
 ) -> None:
     """Files that are named one by one are taken to be the live ones."""
-    given = set(paths)
-    given |= {os.path.expanduser(path.removeprefix("file://")) for path in given}
-    given = {path.rpartition("://")[2].lstrip("/") for path in given}  # a store may spell its scheme otherwise
+    given = {
+        local_name(path).rpartition("://")[2].lstrip("/") for path in paths
+    }  # a store may spell its scheme otherwise
     found = [file for file in files if file.path.rpartition("://")[2].lstrip("/") not in given]
     for kind, place in _tables(found, storage_options):
         raise DataError(
