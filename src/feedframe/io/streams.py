@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedframe.errors import DataError, reason_of, warn
+from feedframe.errors import DataError, SchemaError, reason_of, warn
 from feedframe.io import magic
 from feedframe.io.codecs import CODECS, Member, Unreadable
 from feedframe.io.files import File
@@ -168,3 +168,17 @@ def open_stream(file: File, on_damage: bytes | None = None) -> Stream:
     """The content, inflated if the file's first bytes say so."""
     kind = magic.kind_of_content(file.read(0, magic.HEAD_BYTES).tobytes())
     return Inflated(file, on_damage, kind) if kind in CODECS else PlainStream(file)
+
+
+def checked_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # unlike codecs.lookup, this refuses codecs that are not for text
+    except (LookupError, TypeError):
+        raise SchemaError(f"{encoding!r} is not a text encoding.") from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def open_text(file: File, encoding: str) -> Stream:
+    """The content as UTF-8. The encoding is as `checked_encoding` names it."""
+    stream = open_stream(file)
+    return stream if encoding == "utf-8" else Recoded(file, stream, encoding)

@@ -11,11 +11,10 @@ import numpy as np
 from feedframe import _native, limits
 from feedframe.digest import digest
 from feedframe.errors import DataError, Location
-from feedframe.formats.csv.head import open_text
 from feedframe.formats.csv.layout import Layout
 from feedframe.formats.csv.options import Options
 from feedframe.io.files import File
-from feedframe.io.streams import Stream
+from feedframe.io.streams import Stream, open_text
 from feedframe.sources.containers import Container, Records, Spans
 
 _TOTAL = re.compile(rb"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*")

@@ -15,7 +15,7 @@ from feedframe.errors import DataError, listing
 from feedframe.formats.csv.options import BLANKS, Options, code_of
 from feedframe.io import magic
 from feedframe.io.files import File
-from feedframe.io.streams import Recoded, Stream, open_stream
+from feedframe.io.streams import open_text
 
 _DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 15
@@ -58,11 +58,6 @@ class Row(NamedTuple):
     def reach(self) -> int:
         """The number of fields, less the empty ones at the end."""
         return max((number + 1 for number, field in enumerate(self.fields) if field.strip()), default=0)
-
-
-def open_text(file: File, encoding: str) -> Stream:
-    stream = open_stream(file)
-    return stream if encoding == "utf-8" else Recoded(file, stream, encoding)
 
 
 class Head:

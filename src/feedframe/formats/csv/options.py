@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from feedframe.arguments import check_choice, check_integer
 from feedframe.errors import SchemaError
+from feedframe.io.streams import checked_encoding
 
 BLANKS = r"\s+"  # as a delimiter
 
@@ -69,12 +69,7 @@ class Options:
             raise SchemaError("names must differ from each other.")
         if not isinstance(options.date_format, str | None):
             raise SchemaError(f"date_format is text such as '%d/%m/%y', not {options.date_format!r}.")
-        try:
-            "".encode(options.encoding)  # unlike codecs.lookup, this refuses codecs that are not for text
-        except (LookupError, TypeError):
-            raise SchemaError(f"{options.encoding!r} is not a text encoding.") from None
-        encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
-        return replace(options, null_values=tuple(nulls), names=names, encoding=encoding)
+        return replace(options, null_values=tuple(nulls), names=names, encoding=checked_encoding(options.encoding))
 
     def changes_to_values(self) -> list[tuple[str, Any]]:
         """For saved states. Only what is set is named, so that an option can be added without outdating them."""

@@ -11,11 +11,11 @@ from typing import Any
 
 from feedframe import limits
 from feedframe.digest import digest
-from feedframe.errors import SKIP_ADVICE, DataError, Location, SchemaError, warn, without_secrets
+from feedframe.errors import SKIP_ADVICE, DataError, Location, warn, without_secrets
 from feedframe.io import doubts, magic
 from feedframe.io.files import File
 from feedframe.io.paths import NoFiles, find_files
-from feedframe.io.streams import Recoded, Stream, open_stream
+from feedframe.io.streams import Stream, checked_encoding, open_text
 from feedframe.sources.containers import Container
 
 COMPRESSED = r"\.(gz|zst|zstd|bz2|xz)"
@@ -70,14 +70,6 @@ def _chosen(given: str, files: list[File], endings: Sequence[str]) -> list[File]
     return data
 
 
-def checked_encoding(encoding: str) -> str:
-    try:
-        "".encode(encoding)  # unlike codecs.lookup, this refuses codecs that are not for text
-    except (LookupError, TypeError):
-        raise SchemaError(f"{encoding!r} is not a text encoding.") from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
-
-
 def not_utf8(excerpt: bytes) -> str:
     return f'{excerpt!r} is not UTF-8 text. Pass the file\'s encoding, as in encoding="cp1252".{SKIP_ADVICE}'
 
@@ -91,8 +83,7 @@ class TextFiles(Container):
 
     def content(self, file: int) -> Stream:
         """As UTF-8, from its first byte."""
-        stream = open_stream(self.files[file])
-        return stream if self._encoding == "utf-8" else Recoded(self.files[file], stream, self._encoding)
+        return open_text(self.files[file], self._encoding)
 
     def start_of_text(self, file: int, head: bytes) -> int:
         """Past any BOM. Raises if the file is plainly not text."""
