@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from feedframe import limits
 from feedframe.cache.folder import Folder
 from feedframe.cache.store import Store
 from feedframe.digest import digest
-from feedframe.io.paths import local_name
+from feedframe.io.paths import is_url, local_name
 
 _HEADER = b"feedframe cache 2\n"  # then the SHA-256 of the key and the payload, then the payload
 # Those whose code decides what an entry of each kind holds. A plan that tokenizes has that version in its own key.
@@ -47,20 +46,16 @@ def _versioned(key: str) -> str:
     return f"{kind}-{digest(key, _HEADER.decode(), feedframe.__version__, versions, bounds)}"
 
 
-def _is_url(location: str) -> bool:
-    return bool(re.match(r"(?!file://)[\w+]+(://|::)", location))
-
-
 def _location() -> str:
     import platformdirs
 
     location = os.environ.get("FEEDFRAME_CACHE") or platformdirs.user_cache_dir("feedframe")
-    return location if _is_url(location) else os.path.abspath(local_name(location))
+    return location if is_url(location) else os.path.abspath(local_name(location))
 
 
 @functools.lru_cache(4)
 def _store_at(location: str, strict: bool) -> Store:
-    if not _is_url(location):
+    if not is_url(location):
         return Folder(location, strict=strict)
     from feedframe.cache.remote import Remote
 

@@ -74,6 +74,11 @@ class LocalStore:
         return [path if os.path.isdir(path) else LocalFile.at(path) for path in glob.glob(pattern, recursive=True)]
 
 
+def is_url(path: str) -> bool:
+    """Or a chain of them. One that starts with `file://` is a local path."""
+    return bool(re.match(r"(?!file://)[\w+]+(://|::)", path))
+
+
 def local_name(path: str) -> str:
     """Less `file:`, which is written with one slash, or three, or a host between them."""
     return os.path.expanduser(re.sub(r"^file:(//(localhost(?=/))?|(?=/))", "", path))
@@ -82,7 +87,7 @@ def local_name(path: str) -> str:
 def store_of(path: str, storage_options: Mapping[str, Any] | None) -> tuple[Store, str]:
     """And the path as that store takes it."""
     options = dict(storage_options or {})
-    if not re.match(r"(?!file://)[\w+]+(://|::)", path):
+    if not is_url(path):
         return LocalStore(), local_name(path)
     from feedframe.io.copies import CopyingStore
     from feedframe.io.remote import RemoteStore
