@@ -115,9 +115,8 @@ class PartWriter:
         order = np.argsort(place := np.concatenate(places), kind="stable")
         place, value = place[order], np.concatenate(values)[order]
         del places, values, order
-        bounds = np.searchsorted(
-            place, np.arange(count)[:, None] * first_keys[-1] + first_keys
-        )  # (samples, contigs + 1)
+        # (samples, contigs + 1)
+        bounds = np.searchsorted(place, np.arange(count)[:, None] * first_keys[-1] + first_keys)
         kept = np.flatnonzero((bounds[:, -1] > bounds[:, 0]) | keep_empty)
         columns = {"key": start + kept}
         for contig, name in enumerate(self.contigs.names):

@@ -44,7 +44,7 @@ class _Pattern:
         return [f"{number:0{width}}" for number in numbers]
 
     def _choices(self, marks: list[int]) -> list[str]:
-        """None where the braces are only text."""
+        """Empty where the braces are only text."""
         if len(marks) == 2:
             found = _RANGE.fullmatch("".join(self.tokens[marks[0] + 1 : marks[1]]))
             return self._range(found) if found else []

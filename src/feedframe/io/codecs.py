@@ -15,9 +15,7 @@ class Member(NamedTuple):
     decoder: Any  # with the methods of bz2.BZ2Decompressor
     error: Any  # what that raises
     # The order depends on these:
-    window: int = (
-        0  # the most bytes that it keeps of its output, as the header states them. gzip's are too few to count
-    )
+    window: int = 0  # the most bytes that it keeps of its output, by its header. gzip's are too few to count
     cost: int = 1  # what it keeps for each byte of output, until that is full
 
 

@@ -87,9 +87,8 @@ class StoredColumns:
         self.text_leaves = [
             self.leaves[name][0] for name, dtype in dtypes.items() if dtype in TEXT and name not in self.decimals
         ]
-        self.built = {
-            n for n, dtype in dtypes.items() if dtype in TEXT or self.schema[n] != Dense(dtype)
-        }  # not scalars
+        # Text, lists and tensors:
+        self.built = {n for n, dtype in dtypes.items() if dtype in TEXT or self.schema[n] != Dense(dtype)}
         self.tensors = [
             n for n in dtypes if isinstance(t := self.schema[n], Dense) and t.shape and n == self.paths[n][0]
         ]
