@@ -4,6 +4,7 @@ import datetime
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -265,3 +266,16 @@ def test_a_result_does_not_share_memory_with_a_table_or_a_request():
             value = transform(request)[name]
             assert value.tolist() == [1, 1]
             value[:] = 0
+
+
+@pytest.mark.parametrize("step", [fit.fill, fit.vocabulary, partial(fit.quantile_bins, bins=2)])
+def test_a_step_that_was_fitted_by_position_is_saved(tmp_path, step):
+    vectors = pa.array([[1, 50], [1, None], [7, 20]], pa.list_(pa.int64(), 2))
+    frame = ff.from_arrays(columns := {"v": vectors, "window": np.arange(12).reshape(3, 2, 2)})
+    fitted = fit.Fitted.fit(frame, v=step("v", per_position=True))
+    frame = frame.select(v=fitted["v"].fill_null(-1), window=fitted.apply("v", "window"))
+    frame.transform().save(path := tmp_path / "t.json")
+    assert plain(ff.Transform.load(path)(columns)) == plain(frame.collect())
+    path.write_text(path.read_text().replace('"index": 1', '"index": 2'))
+    with pytest.raises(ff.DataError, match="index must be an integer, from 0 to 1"):
+        ff.Transform.load(path)

@@ -19,10 +19,10 @@ from feedframe.errors import SchemaError
 from feedframe.expr import Expr, col, cross, hstack, lit, sparse, stack, where
 from feedframe.expr.indexing import as_written
 from feedframe.expr.joining import Table, joined_row, joined_value
-from feedframe.expr.positions import ending_in
+from feedframe.expr.positions import ending_in, joined, position
 from feedframe.expr.tokenizer_copy import TokenizerCopy, copy_from_json
 from feedframe.expr.tree import Node, walk
-from feedframe.schema import ColumnType, Dense, Schema, Sparse, constant, depth_of, item_of, nested
+from feedframe.schema import ColumnType, Dense, Schema, Sparse, as_shape, constant, depth_of, item_of, nested
 
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date}
 _MOST_PADDING = 1 << 12  # bytes, after the longest text of an array
@@ -117,6 +117,10 @@ def _call(name: str, operands: list[Expr], options: dict[str, Any]) -> Expr:
             return x.cast(options.get("unit", options["dtype"]))
         case "ending_in", [x]:
             return ending_in(x, options["shape"])
+        case "position", [x]:
+            return position(x, as_shape(options["shape"]), options["index"])
+        case "joined", _:
+            return joined(operands, as_shape(options["shape"]))
         case "reshape", [x]:
             return x.reshape(options["shape"])
         case "hstack" | "cross", _:

@@ -10,9 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from feedframe.arguments import check_integer
 from feedframe.columns import casting
 from feedframe.columns.parts import Parts
 from feedframe.errors import SchemaError
+from feedframe.expr.broadcast import same_lists
 from feedframe.expr.shapes import bind_stack
 from feedframe.expr.tree import Kernel, N
 from feedframe.schema import ColumnType, Dense, Sparse, depth_of, item_of, nested
@@ -42,11 +44,14 @@ def _bind_position(type_: ColumnType, *, shape: tuple[int, ...], index: int) -> 
 
 
 def _bind_joined(*types: ColumnType, shape: tuple[int, ...]) -> tuple[ColumnType, Kernel]:
+    if len(types) != math.prod(shape):
+        raise SchemaError(f"{len(types)} values do not make the shape {shape}.")
     type_, stack = bind_stack(*types, dtype=None)
 
     def kernel(*operands: Parts) -> Parts:
-        parts = stack(*(casting.reshaped(each, (math.prod(each.shape),), []) for each in operands))
-        return casting.reshaped(parts, (*operands[0].shape, *shape), operands[0].levels)
+        columns = same_lists(list(operands))
+        parts = stack(*(casting.reshaped(each, (math.prod(each.shape),), []) for each in columns))
+        return casting.reshaped(parts, (*columns[0].shape, *shape), columns[0].levels)
 
     return nested(Dense(item_of(type_).dtype, (*item_of(types[0]).shape, *shape)), depth_of(type_)), kernel
 
@@ -56,8 +61,13 @@ def ending_in(tensors: N, shape: tuple[int, ...]) -> N:
     return tensors._call("ending_in", _bind_ending_in, shape=shape) if shape else tensors
 
 
+def position(tensors: N, shape: tuple[int, ...], index: int) -> N:
+    index = check_integer("index", index, 0, math.prod(shape) - 1)
+    return tensors._call("position", _bind_position, shape=shape, index=index)
+
+
 def positions(tensors: N, shape: tuple[int, ...]) -> list[N]:
-    return [tensors._call("position", _bind_position, shape=shape, index=index) for index in range(math.prod(shape))]
+    return [position(tensors, shape, index) for index in range(math.prod(shape))]
 
 
 def joined(values: Sequence[N], shape: tuple[int, ...]) -> N:
