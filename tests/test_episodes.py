@@ -181,6 +181,16 @@ def test_a_bad_key_ends_a_run_and_a_bad_value_skips_only_what_needs_it(tmp_path,
     assert all(any(f"line {line}, column" in str(each.message) for each in caught) for line in (102, 202))
 
 
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"shuffle": True, "buffer": 20_000}])
+def test_a_bad_row_is_counted_once_under_two_explodes(tmp_path, options):
+    (path := tmp_path / "a.jsonl").write_text("".join(f'{{"x": {"true" if n == 7 else [n, n]}}}\n' for n in range(300)))
+    steps = ff.read_json(path, schema={"x": ff.Ragged("int64")}, on_error="skip").explode("x")
+    loader = steps.select(x=ff.stack(["x"])).explode("x").batches(16, **options)
+    with pytest.warns(ff.FeedframeWarning, match="line 8"):
+        assert len(rows_of(loader)) == 598
+    assert loader.stats()["skipped"] == 1
+
+
 def test_lists_of_other_lengths_are_a_bad_row(tmp_path):
     write_examples(tmp_path / "a", [{"a": [1, 2], "b": [3, 4]}, {"a": [1], "b": [3, 4, 5]}])
     with pytest.raises(ff.DataError, match=r"record 1 .*'b': the list has 3 items, but that of 'a' has 1"):

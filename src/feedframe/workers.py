@@ -32,20 +32,21 @@ class Clock:
 
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
-        self.skipped, self.skip_reason, self.feeding = 0, "", True
+        self.skipped, self.skip_reason = 0, ""
+        self._counting = 0  # passes, of which one may set off another
 
     def note_skipped(self, rows: int, reason: str) -> None:
-        if rows and self.feeding:
+        if rows and not self._counting:
             self.skipped, self.skip_reason = self.skipped + rows, self.skip_reason or reason
 
     @contextmanager
     def counting(self) -> Iterator[None]:
         """Around a pass that gives no batches, and would note the same rows again."""
-        self.feeding = False
+        self._counting += 1
         try:
             yield
         finally:
-            self.feeding = True
+            self._counting -= 1
 
     def timing(self, stage: str) -> _Timing:
         return _Timing(self.seconds, stage)
