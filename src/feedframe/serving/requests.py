@@ -13,8 +13,9 @@ import pyarrow as pa
 from feedframe.columns.parts import Columns
 from feedframe.columns.ragged import RaggedArray
 from feedframe.errors import DataError
+from feedframe.outputs.nests import is_sparse
 from feedframe.schema import Schema, Unsupported
-from feedframe.serving.values import Key, is_sparse
+from feedframe.serving.values import Key
 from feedframe.sources import in_memory
 
 _SCALARS = {bool, int, float, str, bytes, bytearray, type(None)}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +14,13 @@ from feedframe.columns.foreign import from_any
 from feedframe.columns.parts import Column, Level, Parts, arrow_type, from_parts, to_parts
 from feedframe.columns.rows import concat
 from feedframe.errors import BadRows, DataError, SchemaError, reason_of
+from feedframe.outputs.nests import is_sparse
 from feedframe.schema import ColumnType, Dense, Ragged, Sparse, depth_of, item_of, kind_of, with_dtype
 
 # By a column's kind: the Python types that need no look at their values, and the other kinds that may fit.
 _PLAIN: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {float, int}, "U": {str}}
 _PLAIN["S"] = {str, bytes, bytearray}
 _FITTING = {"U": "US", "S": "US", "M": "MU", "m": "m", "c": "iufc"} | dict.fromkeys("biuf", "biuf")
-
-
-def is_sparse(value: Any) -> bool:
-    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(value)
 
 
 class Key:
