@@ -6,9 +6,10 @@ import uuid
 from weakref import WeakKeyDictionary
 
 from feedframe.derived.concat import Concat
+from feedframe.derived.deferring import inputs_of
 from feedframe.digest import digest
 from feedframe.errors import warn
-from feedframe.expr.tree import Node, Origin, column_name, walk
+from feedframe.expr.tree import Node, Origin, column_name
 from feedframe.plan import Plan
 from feedframe.plan.steps import Project, Step
 
@@ -64,7 +65,7 @@ def _through(step: Step, before: Origins) -> Origins:
             return before[column]
         if (name := column_name(column)) is not None:
             return before[name]
-        inputs = [sorted(before[name]) for name in map(column_name, walk(column)) if name is not None]
+        inputs = [sorted(before[name]) for name in inputs_of(column)]
         return frozenset({uuid.uuid4().hex if step.counts_rows else digest(column._identity, inputs)})
 
     return (before if step.keep_others else {}) | {name: origin(column) for name, column in step.columns.items()}
