@@ -95,6 +95,13 @@ def test_a_folder_with_notes_and_partitions():
     assert lines_of(ff.read_text("c/README.txt")) == ["README.txt"]
 
 
+def test_files_whose_names_only_begin_like_a_note_are_data():
+    Path("c").mkdir()
+    for name in ("LICENSE-MIT.txt", "license.txt", "citation-001.txt", "license_plates.txt"):
+        Path("c", name).write_text(name)
+    assert lines_of(ff.read_text("c")) == ["citation-001.txt", "license_plates.txt"]
+
+
 def test_each_member_of_braces_is_chosen_from_by_itself():
     for name in ("en/a.txt", "en/b.md", "en/README.txt", "de/c.txt"):
         Path(name).parent.mkdir(exist_ok=True)

@@ -22,7 +22,8 @@ COMPRESSED = r"\.(gz|zst|zstd|bz2|xz)"
 JSON_LINES = rf"\.(jsonl|ndjson)({COMPRESSED})?|\.json{COMPRESSED}"  # endings that no note has
 _NOTES = re.compile(
     rf"(?!.*({JSON_LINES})$)README([._-].*)?"
-    r"|(LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)([._-].*\.txt|\.(txt|rst|html|pdf))?"
+    r"|(LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)(\.(txt|rst|html|pdf))?"
+    r"|(?-i:LICEN[CS]E|CITATION|CHANGELOG|COPYING|NOTICE)[._-].*\.txt"  # LICENSE-MIT.txt, but not license_plates.txt
     r"|(MD5|SHA\d+)SUMS(\.txt)?|.*[:\uf03a]Zone\.Identifier"
     r"|.*\.(crc|idx|index|lock|md|ya?ml|toml|cff|bib|py|ipynb|sh|md5|sha\d+)"
     r"|(dataset_(infos?|dict)|dataset-metadata|datapackage|croissant|state|config|_?metadata|_?manifest)\.json",
