@@ -326,6 +326,14 @@ def test_convert(bucket, run, tmp_path):  # noqa: F811
     assert bucket.files() == files_in(tmp_path / "disk")
 
 
+def test_convert_gives_a_password_only_to_the_server_that_it_is_for(ftp, run):  # noqa: F811
+    ftp.write(numbers(0, 5), "in.parquet")
+    url, login = ftp.url.replace("ann:dummy@", ""), ["-o", "storage_options={'username': 'ann', 'password': 'dummy'}"]
+    run("convert", f"{url}/in.parquet", f"{url}/same.parquet", *login)
+    run("convert", f"{url}/in.parquet", f"{url.replace('127.0.0.1', 'localhost')}/other.parquet", *login, status=1)
+    assert sorted(ftp.files()) == ["in.parquet", "same.parquet"]
+
+
 @pytest.mark.parametrize("folder", ["ftp", "memory"], indirect=True)
 def test_dnarecords(folder, example_files):
     writer, url = DNARecordsWriter("calls.vcf"), f"{folder.url}/cohort"

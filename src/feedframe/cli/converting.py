@@ -52,9 +52,15 @@ def _warn_of_decoded_images(arguments: argparse.Namespace, frame: Frame) -> None
         )
 
 
+def _store_of(url: str) -> tuple[str, str]:
+    """Buckets share their keys, but a server's password must not go to another."""
+    scheme, _, rest = url.partition("://")
+    return scheme, "" if scheme in ("s3", "s3a", "gs", "gcs", "az", "abfs") else rest.partition("/")[0]
+
+
 def _target(arguments: argparse.Namespace, read_with: Any) -> Place:
-    """An input's storage options serve an output in the same kind of store."""
-    is_alike = any(path.partition("://")[0] == arguments.output.partition("://")[0] for path in arguments.paths)
+    """An input's storage options serve an output in the same store."""
+    is_alike = _store_of(arguments.output) in map(_store_of, arguments.paths)
     given = arguments.storage_options
     return place_of(arguments.output, read_with if given is None and is_alike else given)
 
