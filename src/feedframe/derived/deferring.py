@@ -16,7 +16,7 @@ from feedframe.derived.deriving import Derived
 from feedframe.errors import listing, warn
 from feedframe.expr.context import RowContext
 from feedframe.expr.draws import draws
-from feedframe.expr.tree import Binder, Kernel, Node, column_name, takes_context, walk
+from feedframe.expr.tree import Binder, Kernel, Node, column_name, rebuilt, takes_context, walk
 from feedframe.order.draws import row_keys
 from feedframe.plan import Plan
 from feedframe.plan.steps import Filter, Head, Project, Step
@@ -51,10 +51,10 @@ def is_itemwise(node: Node) -> bool:
 
 def deferred(plan: Plan) -> Deferred:
     """No two late columns are made from the same one."""
-    state, rebuilt = _of_source(plan), False
+    state, differs = _of_source(plan), False
     for number, step in enumerate(plan.steps[1:], 2):
-        rebuilt = rebuilt or bool(state.late) or (isinstance(step, Project) and any(map(_waits, _nodes(step))))
-        state = _through(state, step) if rebuilt else Deferred(plan.upto(number), {})
+        differs = differs or bool(state.late) or (isinstance(step, Project) and any(map(_waits, _nodes(step))))
+        state = _through(state, step) if differs else Deferred(plan.upto(number), {})
     return _separated(state) if state.late else Deferred(plan, {})
 
 
@@ -75,13 +75,6 @@ def _waits(node: Node) -> bool:
     return hasattr(node._binder, "inflates") or hasattr(node._binder, "draws")
 
 
-def _rebuilt(root: Node, change: Callable[[Node, tuple[Node, ...]], Node]) -> Node:
-    built: dict[str, Node] = {}
-    for node in walk(root):
-        built[node._identity] = change(node, tuple(built[operand._identity] for operand in node._operands))
-    return built[root._identity]
-
-
 def _with(node: Node, operands: tuple[Node, ...]) -> Node:
     return Node(node._name, node._binder, operands, node._options)
 
@@ -90,7 +83,7 @@ def _substituted(root: Node, columns: Mapping[str, Node]) -> Node:
     def change(node: Node, operands: tuple[Node, ...]) -> Node:
         return _with(node, operands) if (name := column_name(node)) is None else columns.get(name, node)
 
-    return _rebuilt(root, change)
+    return rebuilt(root, change)
 
 
 def _through(state: Deferred, step: Step) -> Deferred:
@@ -163,7 +156,7 @@ def _split(root: Node, waiting: set[str], hide: Callable[[Node], Node]) -> Node:
             node._name + _FOR_KEYS, draws(partial(_bind_for_keys, node._binder)), (keys, *operands), node._options
         )
 
-    return _rebuilt(root, change)
+    return rebuilt(root, change)
 
 
 def _separated(state: Deferred) -> Deferred:

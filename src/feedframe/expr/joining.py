@@ -15,7 +15,7 @@ from feedframe.columns.parts import Column, Columns, Parts, arrow_type, as_arrow
 from feedframe.columns.rows import take_column
 from feedframe.digest import digest
 from feedframe.errors import BadRows, DataError, Fault, SchemaError, listing
-from feedframe.expr.tree import Held, Kernel, N
+from feedframe.expr.tree import Held, Kernel, N, Node, rebuilt, walk
 from feedframe.schema import ColumnType, Dense, Schema, kind_of
 
 _DIGEST_ROWS = 1 << 16  # part of the fingerprint
@@ -141,3 +141,22 @@ def joined_row(keys: Sequence[N], table: Table, required: bool) -> N:
 
 def joined_value(row: N, table: Table, column: str) -> N:
     return row._call("joined_value", _bind_value, table=table, column=column)
+
+
+def without_unused_columns(roots: Sequence[Node]) -> list[Node]:
+    """The same expressions, over tables that hold only their keys and what these take from them."""
+    used: dict[Table, set[str]] = {}
+    for node in (node for root in roots for node in walk(root) if "table" in node._options):
+        table = node._options["table"]
+        used.setdefault(table, set(table.on)).add(node._options.get("column", table.on[0]))
+    narrow = {
+        table: Table(table.columns, {name: type_ for name, type_ in table.schema.items() if name in names}, table.on)
+        for table, names in used.items()
+        if len(names) < len(table.schema)
+    }
+
+    def change(node: Node, operands: tuple[Node, ...]) -> Node:
+        options = {key: narrow.get(value, value) if key == "table" else value for key, value in node._options.items()}
+        return Node(node._name, node._binder, operands, options)
+
+    return [rebuilt(root, change) for root in roots] if narrow else list(roots)

@@ -214,6 +214,14 @@ def walk(root: Node) -> Iterator[Node]:
             pending += [(operand, False) for operand in reversed(node._operands)]
 
 
+def rebuilt(root: Node, change: Callable[[Node, tuple[Node, ...]], Node]) -> Node:
+    """With change(node, its changed operands) in place of each node."""
+    built: dict[str, Node] = {}
+    for node in walk(root):
+        built[node._identity] = change(node, tuple(built[operand._identity] for operand in node._operands))
+    return built[root._identity]
+
+
 def numbered(root: Node) -> list[tuple[Node, list[int]]]:
     """The same, each with the places of its operands in the list."""
     nodes = list(walk(root))

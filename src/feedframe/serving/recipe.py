@@ -9,6 +9,7 @@ from feedframe.derived.concat import Concat
 from feedframe.derived.deriving import Derived
 from feedframe.errors import SchemaError, listing, warn
 from feedframe.expr import as_json, col
+from feedframe.expr.joining import without_unused_columns
 from feedframe.plan import Plan
 from feedframe.plan.steps import MapBatches, Names, Project, Scan, Step
 from feedframe.schema import Schema, type_of
@@ -104,7 +105,8 @@ def to_json(recipe: Recipe) -> dict[str, Any]:
     for step, names in recipe.steps:
         if not isinstance(step, Project):
             raise SchemaError(f"A file holds no code, so a transform with {step} cannot be saved. Use expressions.")
-        calls, roots = as_json.all_to_json([_expression(step, name) for name in names], _REFUSAL)
+        expressions = without_unused_columns([_expression(step, name) for name in names])
+        calls, roots = as_json.all_to_json(expressions, _REFUSAL)
         steps.append({"columns": dict(zip(names, roots)), "calls": calls})
     inputs, outputs = map(as_json.schema_to_json, (recipe.inputs, recipe.outputs))
     return {"inputs": inputs, "outputs": outputs, "steps": steps}
