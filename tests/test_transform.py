@@ -1,5 +1,6 @@
 """Transforms: what a request gets, what is refused, and the saved file."""
 
+import base64
 import datetime
 import json
 import pickle
@@ -65,8 +66,8 @@ def test_a_value_may_be_spelled_in_other_ways(frame, change):
 @pytest.mark.parametrize(
     ("key", "values"),
     [
-        ("n", ["3", 3.5, 2**31, 2**70, float("nan"), {"a": 1}, [3], object(), None]),
-        ("x", ["0.1", 1e39, 10**400, 1j]),
+        ("n", ["3", True, 3.5, 2**31, 2**70, float("nan"), {"a": 1}, [3], object(), None]),
+        ("x", ["0.1", False, 1e39, 10**400, 1j]),
         ("word", [7, b"\xff", "\ud800", ["a", "b"]]),
         ("ids", [1, "12", [1.5], ["1"], [1, "a"], [[1]], [2**63], [1, None]]),
         ("box", [[1, 2, 3, 4, 5, 6], np.ones((3, 2)), [[1, 2, 3]], [[1, 2, 3], [4]], [], 1.0]),
@@ -79,6 +80,30 @@ def test_a_wrong_value_is_an_error_that_names_its_key(frame, key, values):
         for request in (REQUEST | {key: value}, [REQUEST, REQUEST | {key: value}]):
             with pytest.raises(ff.DataError, match=f"The request's {key!r}"):
                 transform(request)
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_times_in_a_list_are_read_as_they_are_alone(unit):
+    type_ = pa.timestamp(unit, "UTC")
+    table = pa.table({"one": pa.array([0], type_), "many": pa.array([[0]], pa.list_(type_))})
+    transform = ff.from_arrow(table).transform()
+    day, hour = datetime.date(1969, 4, 2), datetime.datetime(1969, 4, 2, 10)
+    for times in (["1969-04-02T12:00:00+02:00", "1969-04-02 10:00:00.1234567891"], [day, hour], [hour, day], []):
+        alone = [transform({"one": time, "many": []})["one"] for time in times]
+        assert list(transform({"one": day, "many": times})["many"]) == alone
+        assert list(transform([{"one": day, "many": times}] * 2)["many"][1]) == alone
+    with pytest.raises(ff.DataError, match="The request's 'many'"):
+        transform({"one": day, "many": ["yesterday"]})
+
+
+def test_a_file_holds_only_the_joined_columns_that_are_used(tmp_path):
+    users = {"user": [1, 2], "age": [30, 40], "email": ["ann@example.org", "bo@example.org"], "city": ["a", "b"]}
+    frame = ff.from_arrays({"user": [1]}).join(users, "user", how="left").select("age", "city")
+    frame.transform().save(tmp_path / "t.json")
+    calls = [call for step in json.loads((tmp_path / "t.json").read_text())["steps"] for call in step["calls"]]
+    (table,) = [call["options"]["table"] for call in calls if call["call"] == "joined_row"]
+    assert pa.ipc.open_stream(base64.b64decode(table[-1])).schema.names == ["user", "age", "city"]
+    assert ff.Transform.load(tmp_path / "t.json")({"user": 2}) == {"age": 40, "city": "b"}
 
 
 def test_an_absent_key_is_an_error_unless_it_has_a_default(frame):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +21,7 @@ from feedframe.schema import ColumnType, Dense, Ragged, Sparse, depth_of, item_o
 # By a column's kind: the Python types that need no look at their values, and the other kinds that may fit.
 _PLAIN: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {float, int}, "U": {str}}
 _PLAIN["S"] = {str, bytes, bytearray}
-_FITTING = {"U": "US", "S": "US", "M": "MU", "m": "m", "c": "iufc"} | dict.fromkeys("biuf", "biuf")
+_FITTING = {"U": "US", "S": "US", "M": "MU", "m": "m", "c": "iufc", "b": "biuf"} | dict.fromkeys("iuf", "iuf")
 
 
 class Key:
@@ -51,7 +52,8 @@ class Key:
             return self._strictly(values)
         if not self.rank and (column := self._plainly(values)) is not None:
             return column
-        if self._kind not in "Mm" or len(set(map(type, values))) == 1:  # among times, Arrow takes a number for one
+        # Among times, Arrow takes a number for one, and among floats a bool.
+        if len(types := set(map(type, values))) == 1 or (self._kind not in "Mm" and bool not in types):
             with contextlib.suppress(DataError):
                 return self._strictly(values)
         return concat([self.of_one(value, row) for row, value in enumerate(values)])
@@ -78,7 +80,20 @@ class Key:
         place = "" if row is None else f" in row {row}"
         raise DataError(f"The request's {self.name!r}{place} must be {self.type}. {problem}.")
 
+    def _with_times(self, value: Any) -> Any:
+        """Each time in these lists is read as it would be alone."""
+        if not isinstance(value, list | tuple) and str(getattr(value, "dtype", "")) != "object":
+            return value
+        if len(value) and all(isinstance(item, str | datetime.date) for item in value):
+            return list(Key(self.name, Dense(self._item.dtype)).of_all(list(value)))
+        return [
+            self._with_times([item])[0] if isinstance(item, str | datetime.date) else self._with_times(item)
+            for item in value
+        ]
+
     def _converted(self, values: Any) -> Column:
+        if self._kind == "M" and self.rank:
+            values = self._with_times(values)
         if isinstance(self.type, Ragged) and type(values) in (list, tuple):
             values = np.fromiter(values, object, len(values))  # or lists of one length would be taken for tensors
         column, found = from_any(values)
