@@ -203,3 +203,8 @@ def test_the_sample_of_version_2():
     frame = ff.from_arrays({"x": [0.0], "s": ["B"], "v": np.full((1, 4), np.nan, "f4")})
     result = frame.select(Fitted.load(RELEASED / "fit-2.json")).to_arrow().to_pylist()
     assert result == [{"bin": 0, "id": 2, "filled": [1, 2, 3, 4]}]
+
+
+def test_fitting_on_no_rows_is_warned_of():
+    with pytest.warns(ff.FeedframeWarning, match="no rows"):
+        Fitted.fit(ff.from_arrays({"x": [1, 2]}).filter(ff.col("x") > 2), x=fit.standardize("x"))

@@ -136,6 +136,7 @@ def test_the_file_is_plain_and_has_the_version_that_it_needs(tmp_path):
     [
         (lambda: quantile_scale("action", 1, 99), "from 0 to 1"),
         (lambda: quantile_scale("action", skip=[True] * 6 + [False]), "not a mask"),
+        (lambda: quantile_scale("action", skip=[0] * 6 + [1]), "not a mask"),
         (lambda: Fitted.fit(TRAIN, y=quantile_scale("action", skip=7)), "skip, for column 'action'"),
         (lambda: Fitted.fit(TRAIN, y=quantile_scale("action", skip=range(7))), "every position"),
         (lambda: Fitted.fit(TRAIN, y=standardize("action", skip=0, per_position=False)), "per_position=True"),

@@ -77,6 +77,8 @@ class Fitted(Mapping[str, Expr]):
             parse_bytes("buffer", buffer),
             threads and check_integer("threads", threads, 1),
         )
+        if summaries and not any(summary.rows for summary in summaries.values()):
+            warn("The frame to fit on has no rows, so the statistics mean nothing. Check its filters.")
         statistics = {}
         for name, recipe in recipes.items():
             saved_as, pieces = inputs[name]
@@ -86,6 +88,8 @@ class Fitted(Mapping[str, Expr]):
 
     def apply(self, name: str, column: str | Expr) -> Expr:
         """The step `name` on another `column`. Its shape must end in the one that was fitted, as a window's does.
+
+        `column` takes the place of all that the step was fitted on, so after a fit on `x.log()`, pass `y.log()`.
 
         >>> fitted = ff.fit.Fitted.fit(ff.from_arrays({"x": [[0, 10], [2, 30]]}), x=ff.fit.standardize("x"))
         >>> ff.from_arrays({"window": [[[1, 20], [2, 50]]]}).select(z=fitted.apply("x", "window")).collect()["z"]

@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
 
 def _places(skip: int | Sequence[int]) -> tuple[int, ...]:
     places = np.ravel(np.array(skip, object)).tolist()
-    if any(isinstance(place, bool | np.bool_) for place in places):
+    if any(isinstance(place, bool | np.bool_) for place in places) or any(places.count(bit) > 1 for bit in (0, 1)):
         raise SchemaError(
             "skip takes positions, not a mask. For one that is True where to scale, pass np.flatnonzero(~mask)."
         )
