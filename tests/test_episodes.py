@@ -328,3 +328,11 @@ def test_one_name_that_would_draw_twice_is_warned_of(derive):
 def test_a_late_column_with_an_empty_name_replaces_no_other():
     frame = ff.from_arrays({"x": [[1, 2]], "n": [3]}).assign({"": ff.random("r")}).assign(n=col("n") + 1)
     assert frame.explode("x").collect()["n"].tolist() == [4, 4]
+
+
+@pytest.mark.filterwarnings("error")
+def test_windows_that_cross_exploded_rows_are_warned_of_unless_asked_for():
+    steps = ff.from_arrays({"x": [[1, 2], [3]]}).explode("x")
+    with pytest.warns(ff.FeedframeWarning, match="keep episodes apart"):
+        steps.windows({"w": ("x", 0, 2)})
+    assert steps.windows({"w": ("x", 0, 2)}, by=[]).collect()["w"].tolist() == [[1, 2], [2, 3]]

@@ -17,6 +17,7 @@ from feedframe.columns.parts import Column, Columns, as_arrow, offsets_of, range
 from feedframe.columns.sizes import Sizes, fixed_bytes
 from feedframe.derived.deferring import deferred, inputs_of
 from feedframe.derived.deriving import DerivedRows, Spans, Tally, refuse_draws
+from feedframe.derived.explode import Explode
 from feedframe.derived.gathering import Gathering, Shelves, Shelving
 from feedframe.derived.inner import BAD, InnerRows
 from feedframe.digest import digest
@@ -94,6 +95,11 @@ def windowed(plan: Plan, windows: Any, by: Any, stride: int, edge: Edge) -> Plan
         if name in plan.schema or name in reaches:
             raise SchemaError(f'edge="repeat" adds a column {name!r}, but there is one. Rename it.')
     _warn_of_numbered_files(plan)
+    if by is None and isinstance(plan.source, Explode):
+        warn(
+            "These windows run on from one exploded row into the next. To keep episodes apart, call "
+            'with_index("episode") before explode, and pass by="episode". If they should run on, pass by=[].'
+        )
     state = deferred(plan).settling(keys)
     refuse_draws(state.plan, state.plan.schema, "windows")
     # A window may take the place of a column that another is made from, so for now each has a name of its own.
