@@ -42,5 +42,6 @@ def write_example_files(folder):
     reviews.to_feather(folder / "reviews.arrow")
     photo = (folder / "pets/cat/1.jpg").read_bytes()
     for shard in range(2):
-        samples = ({"__key__": f"{i:04}", "jpg": photo, "cls": i % 2} for i in range(10 * shard, 10 * shard + 10))
+        numbers = range(10 * shard, 10 * shard + 10)
+        samples = ({"__key__": f"{i:04}", "jpg": photo, "cls": i % 2, "json": b'{"year": 2020}'} for i in numbers)
         write_samples(folder / f"photos-{shard}.tar", samples)
