@@ -298,3 +298,9 @@ def test_a_crop_or_flip_for_each_step_stays_with_it_when_there_are_as_many_camer
 def test_a_size_over_the_limit_on_pixels_is_refused_where_it_is_written():
     with pytest.raises(ff.SchemaError, match="FEEDFRAME_MAX_IMAGE_PIXELS"):
         ff.from_arrays({"b": [b""]}).select(x=col("b").decode_image(65_536))
+
+
+@pytest.mark.parametrize("crop", [None, "random"])
+def test_pixels_in_place_of_bytes_are_told_the_way_out(crop):
+    with pytest.raises(ff.SchemaError, match="decode_images=False"):
+        ff.from_arrays({"x": np.zeros((1, 4, 4, 3), "uint8")}).select(y=col("x").decode_image(2, crop=crop))

@@ -38,6 +38,11 @@ def decode(data: bytes, mode: str) -> np.ndarray:
     return single.decode(data, single.Decoding(mode=mode), set())
 
 
+def _refuse_pixels(type_: ColumnType) -> None:
+    if item_of(type_).dtype == "uint8" and len(tensors.outer_shape(type_)) >= 3:
+        raise SchemaError(f"this needs bytes, and {type_} is decoded already. Give read_tfds decode_images=False.")
+
+
 def _check_operand(name: str, type_: ColumnType, images: ColumnType) -> None:
     kinds, shape, what = _OPERANDS[name]
     outer = tensors.outer_shape(images)
@@ -57,6 +62,7 @@ def bind_decode_image(
     """`given` names the further operands."""
     require("PIL", "images")
     require("simplejpeg", "images")
+    _refuse_pixels(type_)
     for name, each in zip(given, types):
         _check_operand(name, each, type_)
     how = single.Decoding(**options)
@@ -91,6 +97,7 @@ def _bind_from_sizes(
 ) -> tuple[ColumnType, Kernel]:
     """For each image, `width` numbers: make(the images' sizes, each further operand's value for each image)."""
     require("PIL", "images")
+    _refuse_pixels(type_)
 
     def kernel(strings: Parts, *others: Parts) -> Parts:
         strings, *lined_up = same_lists([strings, *others])
