@@ -207,6 +207,13 @@ def test_accelerate_over_a_bare_loader_warns_on_one_process():
         list(batches)
 
 
+def test_accelerate_that_would_stack_batches_says_so():
+    from accelerate import Accelerator
+
+    with warns(match="stacks its batches.*get_test_dataloader"):
+        next(iter(Accelerator(cpu=True).prepare(DataLoader(numbers(4), batch_size=2))))
+
+
 def test_a_dataloader_that_would_stack_batches_warns():
     with warns(match="batch_size=None"):
         list(DataLoader(numbers()))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _TO_DATALOADER = (
     'Give Accelerate loader.to_dataloader(), with shard="auto". For Transformers, return that from your Trainer\'s '
-    "get_train_dataloader."
+    "get_train_dataloader, get_eval_dataloader and get_test_dataloader."
 )
 
 
@@ -75,7 +75,11 @@ def complaint(loader: Loader) -> str | None:
         ]
         if max(counts) > 1 and loader._ranks.now() != ALONE:
             raise FeedframeError(f"Accelerate would shard this sharded loader again, and lose rows. {_TO_DATALOADER}")
-        return f"Accelerate reads ahead of this loader and sets its epoch, so it cannot be resumed. {_TO_DATALOADER}"
+        stacks = " It also stacks its batches as if they were rows." if attribute(fetchers[0], "auto_collation") else ""
+        return (
+            f"Accelerate reads ahead of this loader and sets its epoch, so it cannot be resumed.{stacks} "
+            f"{_TO_DATALOADER}"
+        )
     if fetchers and attribute(fetchers[0], "dataset") is loader:
         if attribute(fetchers[0], "collate_fn.__name__") == "default_collate":
             return (
