@@ -12,6 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 EPOCHS, MOST_SECONDS = 3, 4  # for every contender; a longer epoch is cut short
+LEAST_BATCHES = 50  # before a cut, which wastes the batches that are under way
 
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_TELEMETRY="1")
 
@@ -28,10 +29,10 @@ def measure(prepare, most_seconds=MOST_SECONDS):
         epoch = prepare()
         for _ in range(EPOCHS):
             start, rows = time.perf_counter(), 0
-            for batch in epoch():
+            for count, batch in enumerate(epoch(), 1):
                 first = next(iter(batch.values()))
                 rows += first.shape[0] if hasattr(first, "shape") else len(first)
-                if time.perf_counter() - start > most_seconds:
+                if time.perf_counter() - start > most_seconds and count >= LEAST_BATCHES:
                     break
             rates.append([rows / (time.perf_counter() - since) for since in (start, opened)])
     return {"rows_per_s": round(max(rates)[0]), "cold_rows_per_s": round(rates[0][1]), "mib": peak_mib() - after_import}
