@@ -79,6 +79,8 @@ def test_pandas_frames_hold_what_pandas_reads(tmp_path, options):
     if "format" in options:
         columns["word"] = ["nan", "b", "c"]  # also this layout's usual mark for a missing value
         columns["c"] = pd.Categorical(["u", None, "v"])
+    elif options:
+        del columns["t"], columns["tz"]  # pandas cannot compress these with PyTables 3.12
     path = tmp_path / "a.h5"
     pd.DataFrame(columns).to_hdf(path, key="df", **options)
     assert_same(ff.read_hdf(path), pd.read_hdf(path))
@@ -208,3 +210,18 @@ def test_a_damaged_deflated_chunk_is_an_error(tmp_path):
     path.write_bytes(data)
     with pytest.raises(ff.DataError, match="cannot be read"):
         ff.read_hdf(path).collect()
+
+
+def test_bools_that_pytables_stores_as_bits_are_read_in_every_layout(tmp_path):
+    import tables
+
+    flags = np.random.default_rng(0).random((3000, 2)) < 0.5
+    records = np.zeros(3000, [("n", "i4"), ("one", "?"), ("inner", [("two", "?", 2)])])
+    records["n"], records["one"], records["inner"]["two"] = range(3000), flags[:, 0], flags
+    with tables.open_file(tmp_path / "a.h5", "w") as file:
+        file.create_array("/", "plain", flags)
+        file.create_carray("/", "packed", obj=flags, filters=tables.Filters(1), chunkshape=(100, 2))
+        file.create_table("/", "records", records)
+    for key, name in {"plain": "plain", "packed": "packed", "records": "inner.two"}.items():
+        batches = ff.read_hdf(tmp_path / "a.h5", key).batches(1000, shard=(1, 2))
+        assert np.array_equal(np.concatenate([batch[name] for batch in batches]), flags[1500:])

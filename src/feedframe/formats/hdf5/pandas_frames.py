@@ -14,6 +14,7 @@ from feedframe.columns.parts import Column, as_arrow
 from feedframe.columns.rows import zeros
 from feedframe.errors import SchemaError
 from feedframe.formats.hdf5 import pickles
+from feedframe.formats.hdf5.bits import read_attribute, read_rows
 from feedframe.formats.hdf5.table import Field, decode_text
 from feedframe.schema import Dense, Unsupported
 
@@ -23,7 +24,7 @@ _PERIODS = Field(Unsupported("pandas periods"))
 
 def _attribute(node: Any, name: str, default: Any = None) -> Any:
     """PyTables pickles whatever is not a string or a number."""
-    value = node.attrs.get(name, default)
+    value = read_attribute(node, name, default)
     if isinstance(value, bytes):
         pickled = value.endswith(b".") and node.attrs.get_id(name).get_type().get_cset() == _ASCII
         return pickles.loads(value) if pickled else value.decode()
@@ -117,7 +118,7 @@ def _fixed_fields(dataset: Any, count: int, encoding: str, labels: bool = False)
 def _whole(field: Field, dataset: Any) -> Column:
     if field.whole is not None:
         return field.whole
-    array = foreign.numpy_member(dataset[:], field.path)
+    array = foreign.numpy_member(read_rows(dataset, slice(None)), field.path)
     return field.decode(array) if field.decode else foreign.from_any(array)[0]
 
 
@@ -179,7 +180,7 @@ def _table_field(group: Any, member: str, encoding: str) -> Field:
     table = group["table"]
     said = _attribute(table, f"{member}_dtype") or _attribute(table, f"{member}_kind")
     # Newer files note the text that stands for a missing value column by column, and only where there is one.
-    usual = None if group.attrs.get("data_col_nan_rep") else _attribute(group, "nan_rep") or "nan"
+    usual = None if _attribute(group, "data_col_nan_rep") else _attribute(group, "nan_rep") or "nan"
     usual = "nan" if member == "index" else usual
     missing = _attribute(table, f"{member}_nan_rep", usual) or None
     field = _field(table, table.dtype[member].base, said if isinstance(said, str) else None, encoding, missing)

@@ -19,6 +19,7 @@ from feedframe.columns.ragged import RaggedArray
 from feedframe.columns.rows import concat, take, transposed
 from feedframe.errors import BadRows, DataError, warn
 from feedframe.extras import require
+from feedframe.formats.hdf5.bits import read_rows
 from feedframe.formats.hdf5.deflated import read_deflated
 from feedframe.io import magic
 from feedframe.io.files import File, FileObject, LocalFile, merged
@@ -139,7 +140,7 @@ def _describe(file: File, dataset: Any, rows: int) -> _Dataset:
     as_numpy = as_numpy and not isinstance(dataset, Reversed)
     start = dataset.id.get_offset() if as_numpy and dataset.id.get_storage_size() == rows * row_bytes else None
     if dtype.hasobject and rows:  # how large its strings and lists are is not stored, so some rows are measured
-        sample = dataset[:: -(-rows // 32)]
+        sample = read_rows(dataset, slice(None, None, -(-rows // 32)))
         leaves = (foreign.numpy_member(sample, path) for path, _ in foreign.numpy_leaves(sample.dtype, ()))
         items = (item for leaf in leaves if leaf.dtype == object for item in leaf.flat)
         row_bytes += sum(len(i) if isinstance(i, bytes) else getattr(i, "nbytes", 0) for i in items) // len(sample)
@@ -205,9 +206,9 @@ class Hdf5Table(Table):
                     if dataset.chunks and not isinstance(self._file, LocalFile):
                         handle.prefetch(_chunk_ranges(dataset, ranges))
                     array = read_deflated(dataset, ranges) if self._datasets[name].plain_chunks else None
-                    arrays[name] = (
-                        concat([dataset[part.start : part.stop] for part in ranges]) if array is None else array
-                    )
+                    if array is None:
+                        array = concat([read_rows(dataset, slice(part.start, part.stop)) for part in ranges])
+                    arrays[name] = array
         return arrays
 
 
