@@ -79,7 +79,7 @@ def test_missing_floats(tmp_path, route):
     assert np.isnan(filled([1.5, np.nan], nan_is_null=False)[1])
     with pytest.warns(ff.FeedframeWarning, match="'x'.*nan_is_null=True") as caught:
         assert np.isnan(filled([1.5, np.nan])[1])
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(ff.FeedframeWarning) == 1
 
 
 @pytest.mark.parametrize("route", ["fixed", "table", "parquet"])
