@@ -47,6 +47,8 @@ def s3():
     store = s3fs.S3FileSystem(**options)
     store.mkdir("bucket")
     yield store, options
+    store.invalidate_cache()
+    store.rm("bucket", recursive=True)  # all of a process's moto servers have the same buckets
     server.stop()
 
 
