@@ -124,6 +124,7 @@ def test_every_mode_that_pillow_writes(kind):
     for mode in ("1", "L", "LA", "P", "PA", "RGB", "RGBA", "RGBX", "CMYK", "YCbCr", "LAB"):
         try:
             data = saved(PHOTO.convert(mode), kind)
+            Image.open(io.BytesIO(data)).load()  # Pillow 11 cannot read its own YCbCr TIFF
         except (OSError, ValueError):
             continue
         written += 1
