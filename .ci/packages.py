@@ -15,7 +15,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 JOBS = ROOT / ".ci" / "jobs.py"
 TESTS_ON_OLDEST = """csv csv_as_saved json json_as_saved text raw parquet parquet_numbers numpy hdf5 images crops
     webdataset sparse fit features times within_rows transform pack buckets processes dna order""".split()
-NEEDED_BY_TESTS = "pytest-timeout hypothesis tables psutil zstandard zarr".split()
+NEEDED_BY_TESTS = "pytest-timeout hypothesis tables psutil zstandard zarr tokenizers webdataset".split()
+NOT_ON_OLDEST = "not (original_reader or tensorflow or torch or tensors_go)"  # these need frameworks
 
 
 def run(*command, cwd):
@@ -36,7 +37,7 @@ def check(python, title, *requirements, extras=(), tests=()):
         run(scripts / "python", ROOT / "examples" / "demo.py", cwd=folder)
         run(scripts / "feedframe", "inspect", "a.parquet", cwd=folder)
         if tests:
-            run(scripts / "python", "-m", "pytest", "-k", "not original_reader", *tests, cwd=folder)
+            run(scripts / "python", "-m", "pytest", "-k", NOT_ON_OLDEST, *tests, cwd=folder)
     print(f"{python}, {title}: works", flush=True)
 
 
