@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self, TypeAlias, TypeVar
+from typing import Any, NoReturn, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -223,7 +223,7 @@ def rebuilt(root: Node, change: Callable[[Node, tuple[Node, ...]], Node]) -> Nod
 
 
 def numbered(root: Node) -> list[tuple[Node, list[int]]]:
-    """The same, each with the places of its operands in the list."""
+    """As `walk`, each with the places of its operands in the list."""
     nodes = list(walk(root))
     numbers = {node._identity: number for number, node in enumerate(nodes)}
     return [(node, [numbers[operand._identity] for operand in node._operands]) for node in nodes]
@@ -231,15 +231,16 @@ def numbered(root: Node) -> list[tuple[Node, list[int]]]:
 
 def settled(root: N, first_rows: Callable[[Node], Parts]) -> N:
     """The expression with every option filled in that `learns_from_rows` left open."""
-    built: dict[str, Any] = {}
-    for node in walk(root) if root._unsettled else ():
-        operands, options = tuple(built[operand._identity] for operand in node._operands), dict(node._options)
+
+    def change(node: Node, operands: tuple[Node, ...]) -> Node:
+        options = dict(node._options)
         if node._to_learn:
             option, learn = node._binder.learns  # type: ignore[union-attr]
             del options[option]
             options[option] = learn(first_rows(operands[0]), **options)
-        built[node._identity] = type(root)(node._name, node._binder, operands, options)
-    return built.get(root._identity, root)
+        return type(root)(node._name, node._binder, operands, options)
+
+    return cast(N, rebuilt(root, change)) if root._unsettled else root
 
 
 def column_name(node: Node) -> str | None:
