@@ -147,8 +147,9 @@ def without_unused_columns(roots: Sequence[Node]) -> list[Node]:
     """The same expressions, over tables that hold only their keys and what these take from them."""
     used: dict[Table, set[str]] = {}
     for node in (node for root in roots for node in walk(root) if "table" in node._options):
-        table = node._options["table"]
-        used.setdefault(table, set(table.on)).add(node._options.get("column", table.on[0]))
+        names = used.setdefault(table := node._options["table"], set(table.on))
+        if "column" in node._options:
+            names.add(node._options["column"])
     narrow = {
         table: Table(table.columns, {name: type_ for name, type_ in table.schema.items() if name in names}, table.on)
         for table, names in used.items()
