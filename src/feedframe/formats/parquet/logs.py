@@ -61,9 +61,8 @@ def refuse_logged_tables(
     files: Sequence[File], paths: Sequence[str], storage_options: Mapping[str, Any] | None
 ) -> None:
     """Files that are named one by one are taken to be the live ones."""
-    given = {
-        local_name(path).rpartition("://")[2].lstrip("/") for path in paths
-    }  # a store may spell its scheme otherwise
+    # A store may spell its scheme otherwise.
+    given = {local_name(path).rpartition("://")[2].lstrip("/") for path in paths}
     found = [file for file in files if file.path.rpartition("://")[2].lstrip("/") not in given]
     for kind, place in _tables(found, storage_options):
         raise DataError(
