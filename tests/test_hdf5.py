@@ -225,3 +225,12 @@ def test_bools_that_pytables_stores_as_bits_are_read_in_every_layout(tmp_path):
     for key, name in {"plain": "plain", "packed": "packed", "records": "inner.two"}.items():
         batches = ff.read_hdf(tmp_path / "a.h5", key).batches(1000, shard=(1, 2))
         assert np.array_equal(np.concatenate([batch[name] for batch in batches]), flags[1500:])
+
+
+def test_threads_read_deflated_chunks_while_others_close_the_file(tmp_path):
+    values = np.random.default_rng(0).integers(0, 200, (700, 50, 9)).astype("f8")
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=values, chunks=(130, 32, 5), compression=1, shuffle=True)
+    for _ in range(100):  # a race, which one pass seldom meets
+        batches = ff.read_hdf(path).batches(64, buffer=4 << 20, threads=4)
+        assert np.array_equal(np.concatenate([batch["x"] for batch in batches]), values)

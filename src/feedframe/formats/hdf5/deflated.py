@@ -20,6 +20,7 @@ def read_deflated(dataset: Any, ranges: list[range]) -> np.ndarray | None:
 
     The type must be stored as NumPy has it, and every chunk written: h5py may make up the bytes of one that is not.
     """
+    from h5py._objects import phil
     from isal import isal_zlib
 
     dtype, chunks, shape, settings = dataset.dtype, dataset.chunks, dataset.shape, dataset.id.get_create_plist()
@@ -31,7 +32,8 @@ def read_deflated(dataset: Any, ranges: list[range]) -> np.ndarray | None:
         return None
 
     def chunk_at(corner: tuple[int, ...]) -> np.ndarray:
-        skipped_filters, stored = dataset.id.read_direct_chunk(corner)
+        with phil:  # h5py's lock. Without it here, threads corrupt HDF5's state
+            skipped_filters, stored = dataset.id.read_direct_chunk(corner)
         data = (decoder := isal_zlib.decompressobj()).decompress(stored, size + 1)
         if skipped_filters or len(data) != size or not decoder.eof:
             raise ValueError
